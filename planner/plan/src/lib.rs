@@ -17,6 +17,8 @@
 mod column;
 mod expr;
 mod plan;
+mod walk_expr;
+mod walk_plan;
 
 pub use column::{ColumnId, ColumnSet, Columns};
 pub use expr::{CompareOp, Expr, Subquery, SubqueryKind};
