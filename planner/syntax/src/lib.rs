@@ -1,1 +1,18 @@
+//! SQL text to statements.
+//!
+//! sqlparser reads queries, expressions and types. The statements around them are ours: small
+//! typed structs that hold exactly what Threescore acts on, so that no option can be parsed and
+//! then ignored. What PostgreSQL has and we lack is refused here with 0A000.
+//!
+//! Size and nesting are bounded here too (see [`limits`]), so later stages may recurse freely.
 
+pub mod limits;
+mod parser;
+mod source;
+mod statement;
+
+pub use parser::{parse, parse_expression, parse_query, parse_type};
+pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
+pub use sqlparser::ast;
+pub use sqlparser::tokenizer::Span;
+pub use statement::*;

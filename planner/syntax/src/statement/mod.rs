@@ -1,0 +1,81 @@
+//! Every statement that Threescore runs. Names held as `String` are already folded.
+
+mod ddl;
+mod dml;
+mod utility;
+
+use std::sync::Arc;
+
+pub use ddl::*;
+pub use dml::*;
+pub use utility::*;
+
+use crate::{Source, ast};
+
+/// One statement of a client's message.
+#[derive(Debug, Clone)]
+pub struct Parsed {
+    pub statement: Statement,
+    /// The whole message, which positions refer to.
+    pub source: Arc<Source>,
+    /// This statement alone, without its semicolon.
+    pub text: String,
+}
+
+#[derive(Debug, Clone)]
+pub enum Statement {
+    /// SELECT, VALUES or TABLE. SELECT INTO arrives as [`Ddl::CreateTableAs`].
+    Query(Box<ast::Query>),
+    Dml(Box<Dml>),
+    Ddl(Box<Ddl>),
+    /// The DDL that works outside any one database and its transactions.
+    Database(DatabaseStatement),
+    Copy(Box<CopyStatement>),
+    Transaction(TransactionStatement),
+    Lock(Lock),
+    /// `SET [SESSION | LOCAL] name TO values`. SET TIME ZONE, SCHEMA, NAMES, ROLE, XML OPTION and
+    /// SESSION AUTHORIZATION arrive under the name of their setting.
+    Set {
+        name: String,
+        /// `None` is DEFAULT. Words are folded; strings and numbers are as written.
+        values: Option<Vec<String>>,
+        local: bool,
+    },
+    /// `None` is ALL.
+    Reset(Option<String>),
+    /// `None` is ALL. SHOW TIME ZONE and the like arrive under the name of their setting.
+    Show(Option<String>),
+    Prepare {
+        name: String,
+        types: Vec<ast::DataType>,
+        /// A query or DML.
+        statement: Box<Statement>,
+    },
+    Execute {
+        name: String,
+        arguments: Vec<ast::Expr>,
+    },
+    /// `None` is ALL.
+    Deallocate(Option<String>),
+    Declare(Box<Declare>),
+    Fetch(Fetch),
+    /// `None` is ALL.
+    Close(Option<String>),
+    Discard(Discard),
+    /// Nothing can be listened to, so there is never anything to stop.
+    Unlisten,
+    Explain(Box<Explain>),
+    Analyze(Vec<MaintenanceTarget>),
+    Vacuum {
+        full: bool,
+        analyze: bool,
+        targets: Vec<MaintenanceTarget>,
+    },
+}
+
+/// A piece of a statement together with its text, which is what the catalog keeps.
+#[derive(Debug, Clone)]
+pub struct Written<T> {
+    pub tree: T,
+    pub text: String,
+}
