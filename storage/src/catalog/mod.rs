@@ -1,0 +1,190 @@
+//! The definitions in one database at one moment.
+//!
+//! A [`Catalog`] is built of persistent maps: a copy costs nothing and a change costs a few nodes,
+//! so each snapshot and each savepoint simply keeps its own.
+
+mod objects;
+mod table;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
+pub use table::{
+    Check, Column, ColumnNumber, Distribution, ForeignKey, Identity, Index, IndexColumn, Key,
+    KeyKind, Partition, PartitionId, Table,
+};
+pub(crate) use table::{Field, FieldId};
+
+pub type Oid = u32;
+
+/// Lower OIDs belong to what is built in.
+pub const FIRST_USER_OID: Oid = 16384;
+/// The `public` schema that a new database has, under PostgreSQL's OID for it.
+pub const PUBLIC_SCHEMA: Oid = 2200;
+/// The first login, under the OID of PostgreSQL's first role.
+pub const FIRST_LOGIN: Oid = 10;
+
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    objects: OrdMap<Oid, Object>,
+    schema_names: OrdMap<String, Oid>,
+    /// By schema, then by name.
+    relation_names: OrdMap<Oid, OrdMap<String, Oid>>,
+    /// The table of each index.
+    index_tables: OrdMap<Oid, Oid>,
+    /// Pairs of a relation and an object that refers to it.
+    dependencies: OrdSet<(Oid, Oid)>,
+}
+
+impl Catalog {
+    pub fn object(&self, id: Oid) -> Option<&Object> {
+        self.objects.get(&id)
+    }
+
+    /// Every object, in the order of creation.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    /// Whether the two are copies of one version, so that what was derived from one fits the other.
+    pub fn same_version(&self, other: &Catalog) -> bool {
+        self.objects.ptr_eq(&other.objects)
+    }
+
+    pub fn schema(&self, id: Oid) -> Option<&Arc<Schema>> {
+        match self.object(id)? {
+            Object::Schema(schema) => Some(schema),
+            _ => None,
+        }
+    }
+
+    /// Never a temporary schema: only its own connection can reach that, by its OID.
+    pub fn schema_named(&self, name: &str) -> Option<&Arc<Schema>> {
+        self.schema(*self.schema_names.get(name)?)
+    }
+
+    pub fn table(&self, id: Oid) -> Option<&Arc<Table>> {
+        match self.object(id)? {
+            Object::Table(table) => Some(table),
+            _ => None,
+        }
+    }
+
+    pub fn view(&self, id: Oid) -> Option<&Arc<View>> {
+        match self.object(id)? {
+            Object::View(view) => Some(view),
+            _ => None,
+        }
+    }
+
+    pub fn sequence(&self, id: Oid) -> Option<&Arc<Sequence>> {
+        match self.object(id)? {
+            Object::Sequence(sequence) => Some(sequence),
+            _ => None,
+        }
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
+        self.objects.keys().filter_map(|id| self.schema(*id))
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.objects.keys().filter_map(|id| self.table(*id))
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.objects.keys().filter_map(|id| self.view(*id))
+    }
+
+    pub fn sequences(&self) -> impl Iterator<Item = &Arc<Sequence>> {
+        self.objects.keys().filter_map(|id| self.sequence(*id))
+    }
+
+    pub fn relation(&self, id: Oid) -> Option<Relation> {
+        match self.object(id) {
+            Some(Object::Table(table)) => Some(Relation::Table(table.clone())),
+            Some(Object::View(view)) => Some(Relation::View(view.clone())),
+            Some(Object::Sequence(sequence)) => Some(Relation::Sequence(sequence.clone())),
+            Some(Object::Schema(_)) => None,
+            None => {
+                let table = self.table(*self.index_tables.get(&id)?)?;
+                let (_, name) = table.index_names().find(|(index, _)| *index == id)?;
+                Some(Relation::Index { table: table.clone(), id, name: name.to_owned() })
+            }
+        }
+    }
+
+    pub fn relation_named(&self, schema: Oid, name: &str) -> Option<Relation> {
+        self.relation(*self.relation_names.get(&schema)?.get(name)?)
+    }
+
+    /// The relations of one schema, indexes included, by name.
+    pub fn relations_in(&self, schema: Oid) -> impl Iterator<Item = Relation> {
+        let names = self.relation_names.get(&schema).into_iter().flat_map(OrdMap::values);
+        names.filter_map(|id| self.relation(*id))
+    }
+
+    /// The views that read this relation, the other tables with a foreign key to it, and the
+    /// sequences that it owns.
+    pub fn dependents(&self, id: Oid) -> impl Iterator<Item = &Object> {
+        let pairs = self.dependencies.range((id, Oid::MIN)..=(id, Oid::MAX));
+        pairs.filter_map(|(_, dependent)| self.object(*dependent))
+    }
+
+    /// Whether the object is a temporary schema or lives in one.
+    pub fn is_temporary(&self, object: &Object) -> bool {
+        match object {
+            Object::Schema(schema) => schema.temporary,
+            _ => object.schema().and_then(|id| self.schema(id)).is_some_and(|it| it.temporary),
+        }
+    }
+
+    /// Adds the object, or replaces the one with its OID. It takes its names from any holder.
+    pub(crate) fn put(&mut self, object: Object) {
+        let id = object.id();
+        self.remove(id);
+        if let Object::Schema(schema) = &object
+            && !schema.temporary
+        {
+            self.schema_names.insert(schema.name.clone(), id);
+        }
+        if let Some(schema) = object.schema() {
+            let names = self.relation_names.entry(schema).or_default();
+            for (relation, name) in object.relation_names() {
+                names.insert(name.to_owned(), relation);
+                if relation != id {
+                    self.index_tables.insert(relation, id);
+                }
+            }
+        }
+        for (referenced, _) in object.references() {
+            self.dependencies.insert((referenced, id));
+        }
+        self.objects.insert(id, object);
+    }
+
+    pub(crate) fn remove(&mut self, id: Oid) {
+        let Some(object) = self.objects.remove(&id) else { return };
+        if self.schema_names.get(object.name()) == Some(&id) {
+            self.schema_names.remove(object.name());
+        }
+        if let Some(schema) = object.schema()
+            && let Some(names) = self.relation_names.get_mut(&schema)
+        {
+            for (relation, name) in object.relation_names() {
+                if names.get(name) == Some(&relation) {
+                    names.remove(name);
+                }
+                self.index_tables.remove(&relation);
+            }
+            if names.is_empty() {
+                self.relation_names.remove(&schema);
+            }
+        }
+        for (referenced, _) in object.references() {
+            self.dependencies.remove(&(referenced, id));
+        }
+    }
+}

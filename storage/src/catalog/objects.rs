@@ -1,0 +1,202 @@
+//! Schemas, views and sequences. Like tables, they are stored as JSON, so field names are frozen
+//! and a new field needs a default.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use threescore_types::SqlType;
+
+use super::{Column, ColumnNumber, Oid, Table};
+
+/// One record of the catalog.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Object {
+    Schema(Arc<Schema>),
+    Table(Arc<Table>),
+    View(Arc<View>),
+    Sequence(Arc<Sequence>),
+}
+
+/// What a name in a schema stands for.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Relation {
+    Table(Arc<Table>),
+    View(Arc<View>),
+    Sequence(Arc<Sequence>),
+    /// One of the table's `indexes`, or the index of one of its `keys`.
+    Index {
+        table: Arc<Table>,
+        id: Oid,
+        name: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    pub id: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub comment: Option<String>,
+    /// Belongs to one connection, and goes when that ends.
+    pub temporary: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub id: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// The query as it was written.
+    pub sql: String,
+    pub bindings: Vec<ViewBinding>,
+    pub owner: Oid,
+    pub comment: Option<String>,
+}
+
+/// What a name in a view's query meant when the view was made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ViewBinding {
+    /// The parts of the name as written.
+    pub name: Vec<String>,
+    pub relation: Oid,
+    /// The relation's columns at that time.
+    pub columns: Vec<(ColumnNumber, String)>,
+    /// Those that the query reads.
+    pub used: Vec<ColumnNumber>,
+}
+
+/// A sequence's definition. Its position lives outside transactions, in the database.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sequence {
+    pub id: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub ty: SqlType,
+    pub start: i64,
+    pub increment: i64,
+    pub min: i64,
+    pub max: i64,
+    pub cache: i64,
+    pub cycle: bool,
+    /// The table and column with which it is dropped.
+    pub owned_by: Option<(Oid, ColumnNumber)>,
+    pub owner: Oid,
+    pub comment: Option<String>,
+}
+
+impl Object {
+    pub fn id(&self) -> Oid {
+        match self {
+            Self::Schema(schema) => schema.id,
+            Self::Table(table) => table.id,
+            Self::View(view) => view.id,
+            Self::Sequence(sequence) => sequence.id,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Schema(schema) => &schema.name,
+            Self::Table(table) => &table.name,
+            Self::View(view) => &view.name,
+            Self::Sequence(sequence) => &sequence.name,
+        }
+    }
+
+    /// The word for this kind of object in messages.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Schema(_) => "schema",
+            Self::Table(_) => "table",
+            Self::View(_) => "view",
+            Self::Sequence(_) => "sequence",
+        }
+    }
+
+    /// The schema that holds it, unless it is one.
+    pub fn schema(&self) -> Option<Oid> {
+        match self {
+            Self::Schema(_) => None,
+            Self::Table(table) => Some(table.schema),
+            Self::View(view) => Some(view.schema),
+            Self::Sequence(sequence) => Some(sequence.schema),
+        }
+    }
+
+    /// The names that it takes in its schema: its own and its indexes'.
+    pub(crate) fn relation_names(&self) -> Vec<(Oid, &str)> {
+        match self {
+            Self::Schema(_) => Vec::new(),
+            Self::Table(table) => std::iter::once((table.id, table.name.as_str()))
+                .chain(table.index_names())
+                .collect(),
+            Self::View(_) | Self::Sequence(_) => vec![(self.id(), self.name())],
+        }
+    }
+
+    /// The other relations that it cannot exist without, each with the columns it needs.
+    pub(crate) fn references(&self) -> Vec<(Oid, &[ColumnNumber])> {
+        let mut references: Vec<(Oid, &[ColumnNumber])> = match self {
+            Self::Schema(_) => Vec::new(),
+            Self::Table(table) => (table.foreign_keys.iter())
+                .map(|key| (key.referenced_table, key.referenced_columns.as_slice()))
+                .collect(),
+            Self::View(view) => (view.bindings.iter())
+                .map(|binding| (binding.relation, binding.used.as_slice()))
+                .collect(),
+            Self::Sequence(sequence) => (sequence.owned_by.iter())
+                .map(|(table, column)| (*table, std::slice::from_ref(column)))
+                .collect(),
+        };
+        references.retain(|(id, _)| *id >= super::FIRST_USER_OID && *id != self.id());
+        references
+    }
+}
+
+impl Relation {
+    pub fn id(&self) -> Oid {
+        match self {
+            Self::Table(table) => table.id,
+            Self::View(view) => view.id,
+            Self::Sequence(sequence) => sequence.id,
+            Self::Index { id, .. } => *id,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Table(table) => &table.name,
+            Self::View(view) => &view.name,
+            Self::Sequence(sequence) => &sequence.name,
+            Self::Index { name, .. } => name,
+        }
+    }
+
+    pub fn schema(&self) -> Oid {
+        match self {
+            Self::Table(table) | Self::Index { table, .. } => table.schema,
+            Self::View(view) => view.schema,
+            Self::Sequence(sequence) => sequence.schema,
+        }
+    }
+
+    /// The word for this kind of relation in messages.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Table(_) => "table",
+            Self::View(_) => "view",
+            Self::Sequence(_) => "sequence",
+            Self::Index { .. } => "index",
+        }
+    }
+
+    /// The columns of a table or view.
+    pub fn columns(&self) -> &[Column] {
+        match self {
+            Self::Table(table) => &table.columns,
+            Self::View(view) => &view.columns,
+            Self::Sequence(_) | Self::Index { .. } => &[],
+        }
+    }
+}
