@@ -1,5 +1,6 @@
 //! What every layer shares: SQL types, values, their text and binary forms, and errors.
 
+pub mod datetime;
 mod error;
 mod sql_state;
 mod sql_type;
