@@ -1,1 +1,26 @@
+//! Every function, operator, cast and aggregate, with PostgreSQL's rules for choosing among them.
+//!
+//! A topic's module declares its signatures and kernels in the [`registry`]. The binder resolves a
+//! name and its argument types to a [`ScalarFunction`], which the executor calls on whole arrays.
 
+mod context;
+mod kernel;
+mod registry;
+mod resolve;
+mod scalar;
+mod set_function;
+mod signature;
+mod vector;
+
+pub use context::{Context, SessionInfo};
+pub use kernel::{Call, Input, Output};
+pub use registry::{Kind, Listing, function_kind, has_function, list_functions};
+pub use resolve::{Argument, resolve_function, resolve_operator, resolve_set_function};
+pub use scalar::{Kernel, ScalarFunction, Volatility};
+pub use set_function::{Batches, SET_BATCH_ROWS_MAX, SetCall, SetFunction};
+pub use signature::Parameter;
+pub use vector::Vector;
+
+fn register_all(registry: &mut registry::Registry) {
+    let _ = registry;
+}
