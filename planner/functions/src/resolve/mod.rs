@@ -1,8 +1,14 @@
 //! From a name and the types of its arguments to one overload with exact types.
+//!
+//! The rules are those of chapter 10 of PostgreSQL's manual: [`choose`] picks the overload, and
+//! [`settle`] gives its parameters and result their exact types.
+
+mod choose;
+mod settle;
 
 use std::sync::Arc;
 
-use threescore_types::{RecordField, Result, SqlError, SqlType, Value};
+use threescore_types::{RecordField, Result, SqlError, SqlType, Value, sql_error};
 
 use crate::registry::{Entry, Implementation, overloads};
 use crate::{Kind, ScalarFunction, SetFunction};
@@ -30,8 +36,60 @@ pub(crate) struct Resolved {
 }
 
 pub(crate) fn resolve(kind: Kind, name: &str, arguments: &[Argument]) -> Result<Resolved> {
-    let _ = (kind, overloads(name), arguments);
-    Err(SqlError::unsupported(name))
+    let types: Vec<_> = arguments.iter().map(|argument| argument.ty.without_modifier()).collect();
+    let candidates = (overloads(name).iter())
+        .filter(|entry| entry.kind == kind && entry.signature.accepts_count(types.len()))
+        .collect();
+    match choose::best_candidates(candidates, &types, is_operator(name))[..] {
+        [entry] => settle::settle(entry, arguments),
+        [] => Err(undefined(name, &types)),
+        _ => Err(ambiguous(name, &types)),
+    }
+}
+
+fn is_operator(name: &str) -> bool {
+    name.starts_with(|first| "+-*/<>=~!@#%^&|`?".contains(first))
+}
+
+/// The call as error messages show it.
+fn describe(name: &str, types: &[SqlType]) -> String {
+    match types {
+        [left, right] if is_operator(name) => format!("{left} {name} {right}"),
+        [operand] if is_operator(name) => format!("{name} {operand}"),
+        _ => {
+            let types: Vec<_> = types.iter().map(SqlType::to_string).collect();
+            format!("{name}({})", types.join(", "))
+        }
+    }
+}
+
+fn undefined(name: &str, types: &[SqlType]) -> SqlError {
+    let call = describe(name, types);
+    match (is_operator(name), types.len()) {
+        (true, 1) => sql_error!(UndefinedFunction, "operator does not exist: {call}").hint(
+            "No operator matches the given name and argument type. \
+             You might need to add an explicit type cast.",
+        ),
+        (true, _) => sql_error!(UndefinedFunction, "operator does not exist: {call}").hint(
+            "No operator matches the given name and argument types. \
+             You might need to add explicit type casts.",
+        ),
+        (false, _) => sql_error!(UndefinedFunction, "function {call} does not exist").hint(
+            "No function matches the given name and argument types. \
+             You might need to add explicit type casts.",
+        ),
+    }
+}
+
+fn ambiguous(name: &str, types: &[SqlType]) -> SqlError {
+    let call = describe(name, types);
+    let (what, message) = match is_operator(name) {
+        true => ("operator", format!("operator is not unique: {call}")),
+        false => ("function", format!("function {call} is not unique")),
+    };
+    sql_error!(AmbiguousFunction, "{message}").hint(format!(
+        "Could not choose a best candidate {what}. You might need to add explicit type casts."
+    ))
 }
 
 /// The caller casts each argument to the type that the function lists for it.
