@@ -76,7 +76,10 @@ impl<'a> Call<'a> {
 
     /// Computes each row from its number. A strict function skips rows with a null argument.
     #[inline]
-    pub fn map_rows<R: Output>(&self, mut compute: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
+    pub fn map_rows<R: Output>(
+        &self,
+        mut compute: impl FnMut(usize) -> Result<R>,
+    ) -> Result<ArrayRef> {
         let nulls = if self.strict { self.nulls() } else { None };
         let mut builder = R::builder(self.rows);
         for row in 0..self.rows {
@@ -89,7 +92,10 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn map1<A: Input<'a>, R: Output>(&self, mut compute: impl FnMut(A) -> Result<R>) -> Result<ArrayRef> {
+    pub fn map1<A: Input<'a>, R: Output>(
+        &self,
+        mut compute: impl FnMut(A) -> Result<R>,
+    ) -> Result<ArrayRef> {
         let a = self.reader(0);
         self.map_rows(|row| compute(a.get(row)))
     }
@@ -113,11 +119,17 @@ impl<'a> Call<'a> {
     }
 
     /// Row by row over [`Value`]s: slow, but it suits any types and compiles to almost nothing.
-    pub fn map_values(&self, mut compute: impl FnMut(&[Value]) -> Result<Value>) -> Result<ArrayRef> {
+    pub fn map_values(
+        &self,
+        mut compute: impl FnMut(&[Value]) -> Result<Value>,
+    ) -> Result<ArrayRef> {
         self.map_values_dynamic(&mut compute)
     }
 
-    fn map_values_dynamic(&self, compute: &mut dyn FnMut(&[Value]) -> Result<Value>) -> Result<ArrayRef> {
+    fn map_values_dynamic(
+        &self,
+        compute: &mut dyn FnMut(&[Value]) -> Result<Value>,
+    ) -> Result<ArrayRef> {
         let mut values: Vec<_> = self.arguments.iter().map(|argument| argument.value(0)).collect();
         self.map_rows(|row| {
             for (value, argument) in values.iter_mut().zip(self.arguments) {
@@ -159,8 +171,15 @@ fn native_values<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
-fn native_array(values: Buffer, rows: usize, nulls: Option<NullBuffer>, ty: &SqlType) -> Result<ArrayRef> {
-    Ok(make_array(ArrayData::builder(ty.arrow()).len(rows).add_buffer(values).nulls(nulls).build()?))
+fn native_array(
+    values: Buffer,
+    rows: usize,
+    nulls: Option<NullBuffer>,
+    ty: &SqlType,
+) -> Result<ArrayRef> {
+    Ok(make_array(
+        ArrayData::builder(ty.arrow()).len(rows).add_buffer(values).nulls(nulls).build()?,
+    ))
 }
 
 macro_rules! natives {
@@ -268,7 +287,11 @@ impl Output for bool {
         builder.append(false);
     }
 
-    fn finish(mut builder: Self::Builder, nulls: Option<NullBuffer>, _: &SqlType) -> Result<ArrayRef> {
+    fn finish(
+        mut builder: Self::Builder,
+        nulls: Option<NullBuffer>,
+        _: &SqlType,
+    ) -> Result<ArrayRef> {
         Ok(Arc::new(BooleanArray::new(builder.finish(), nulls)))
     }
 }
@@ -393,7 +416,11 @@ impl<T: Output> Output for Option<T> {
         None::<T>.push(builder);
     }
 
-    fn finish((values, mut valid): Self::Builder, _: Option<NullBuffer>, ty: &SqlType) -> Result<ArrayRef> {
+    fn finish(
+        (values, mut valid): Self::Builder,
+        _: Option<NullBuffer>,
+        ty: &SqlType,
+    ) -> Result<ArrayRef> {
         let nulls = NullBuffer::new(valid.finish());
         T::finish(values, (nulls.null_count() > 0).then_some(nulls), ty)
     }

@@ -3,6 +3,7 @@
 //! A topic's module declares its signatures and kernels in the [`registry`]. The binder resolves a
 //! name and its argument types to a [`ScalarFunction`], which the executor calls on whole arrays.
 
+mod cast;
 mod context;
 mod kernel;
 mod registry;
@@ -12,6 +13,7 @@ mod set_function;
 mod signature;
 mod vector;
 
+pub use cast::{Coercion, can_cast, common_type};
 pub use context::{Context, SessionInfo};
 pub use kernel::{Call, Input, Output};
 pub use registry::{Kind, Listing, function_kind, has_function, list_functions};

@@ -49,7 +49,12 @@ impl ScalarFunction {
         Self::with_kernel(name.into(), arguments, returns, Arc::new(kernel))
     }
 
-    pub fn with_kernel(name: String, arguments: Vec<SqlType>, returns: SqlType, kernel: Kernel) -> Self {
+    pub fn with_kernel(
+        name: String,
+        arguments: Vec<SqlType>,
+        returns: SqlType,
+        kernel: Kernel,
+    ) -> Self {
         Self {
             name,
             arguments,
@@ -93,7 +98,7 @@ impl ScalarFunction {
 
     pub fn call_values(&self, arguments: &[Value], context: &Context) -> Result<Value> {
         let vectors = (arguments.iter().zip(&self.arguments))
-            .map(|(value, ty)| Ok(Vector::scalar(threescore_types::array_of(vec![value.clone()], ty)?)))
+            .map(|(value, ty)| Ok(Vector::scalar(value.to_array(ty)?)))
             .collect::<Result<Vec<_>>>()?;
         Ok(self.call(&vectors, 1, context)?.value(0))
     }
@@ -107,7 +112,9 @@ impl fmt::Debug for ScalarFunction {
 
 impl PartialEq for ScalarFunction {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && self.arguments == other.arguments && self.returns == other.returns
+        self.name == other.name
+            && self.arguments == other.arguments
+            && self.returns == other.returns
     }
 }
 

@@ -41,7 +41,12 @@ impl SetFunction {
         if self.strict && arguments.iter().any(Value::is_null) {
             return Ok(Box::new(std::iter::empty()));
         }
-        (self.kernel)(&SetCall { arguments, types: &self.arguments, columns: &self.columns, context })
+        (self.kernel)(&SetCall {
+            arguments,
+            types: &self.arguments,
+            columns: &self.columns,
+            context,
+        })
     }
 }
 
@@ -52,7 +57,10 @@ impl SetCall<'_> {
     }
 }
 
-fn batches(mut values: Box<dyn Iterator<Item = Result<Value>> + Send>, types: Vec<SqlType>) -> Batches {
+fn batches(
+    mut values: Box<dyn Iterator<Item = Result<Value>> + Send>,
+    types: Vec<SqlType>,
+) -> Batches {
     let mut next_batch = move || -> Result<Option<Vec<ArrayRef>>> {
         let mut columns = vec![Vec::new(); types.len()];
         for (index, value) in values.by_ref().take(SET_BATCH_ROWS_MAX * types.len()).enumerate() {
@@ -75,7 +83,9 @@ impl fmt::Debug for SetFunction {
 
 impl PartialEq for SetFunction {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && self.arguments == other.arguments && self.columns == other.columns
+        self.name == other.name
+            && self.arguments == other.arguments
+            && self.columns == other.columns
     }
 }
 

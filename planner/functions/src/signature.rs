@@ -54,13 +54,23 @@ impl Signature {
         let (name, rest) = text.split_once('(')?;
         let (parameters, results) = rest.split_once(") -> ")?;
         let variadic = parameters.ends_with("...");
-        let declared: Vec<_> =
-            parameters.trim_end_matches("...").split(", ").filter(|item| !item.is_empty()).collect();
+        let declared: Vec<_> = parameters
+            .trim_end_matches("...")
+            .split(", ")
+            .filter(|item| !item.is_empty())
+            .collect();
         let required = declared.iter().take_while(|item| !item.ends_with('?')).count();
         let named = declared.iter().map(|item| parse_named(item.trim_end_matches('?')));
         let (parameter_names, parameters) = named.collect::<Option<_>>()?;
         let results = results.split(", ").map(parse_named).collect::<Option<_>>()?;
-        Some(Self { name: name.to_owned(), parameters, parameter_names, required, variadic, results })
+        Some(Self {
+            name: name.to_owned(),
+            parameters,
+            parameter_names,
+            required,
+            variadic,
+            results,
+        })
     }
 
     pub fn accepts_count(&self, count: usize) -> bool {

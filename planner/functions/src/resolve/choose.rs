@@ -30,25 +30,38 @@ enum Category {
 }
 
 /// One candidate if the call resolves, none if nothing fits, several if it is ambiguous.
-pub(super) fn best_candidates(mut candidates: Candidates, types: &[SqlType], is_operator: bool) -> Candidates {
+pub(super) fn best_candidates(
+    mut candidates: Candidates,
+    types: &[SqlType],
+    is_operator: bool,
+) -> Candidates {
     let assumed = match types {
-        [SqlType::Unknown, known] | [known, SqlType::Unknown] if is_operator => &[known.clone(), known.clone()],
+        [SqlType::Unknown, known] | [known, SqlType::Unknown] if is_operator => {
+            &[known.clone(), known.clone()]
+        }
         _ => types,
     };
-    if let Some(exact) = candidates.iter().find(|entry| count(entry, assumed, is_exact) == types.len()) {
+    if let Some(exact) =
+        candidates.iter().find(|entry| count(entry, assumed, is_exact) == types.len())
+    {
         return vec![exact];
     }
     candidates.retain(|entry| accepts(entry, types));
     keep_highest(&mut candidates, |entry| count(entry, types, is_exact));
     keep_highest(&mut candidates, |entry| {
         count(entry, types, |parameter, ty| {
-            is_exact(parameter, ty) || (is_preferred(parameter) && parameter_category(parameter) == category(ty))
+            is_exact(parameter, ty)
+                || (is_preferred(parameter) && parameter_category(parameter) == category(ty))
         })
     });
-    if candidates.len() > 1 && let Some(narrowed) = by_literal_categories(&candidates, types) {
+    if candidates.len() > 1
+        && let Some(narrowed) = by_literal_categories(&candidates, types)
+    {
         candidates = narrowed;
     }
-    if candidates.len() > 1 && let Some(only) = by_known_type(&candidates, types) {
+    if candidates.len() > 1
+        && let Some(only) = by_known_type(&candidates, types)
+    {
         return vec![only];
     }
     candidates
@@ -68,7 +81,11 @@ fn accepts(entry: &Entry, types: &[SqlType]) -> bool {
 
 /// At how many positions the test holds.
 fn count(entry: &Entry, types: &[SqlType], test: impl Fn(&Parameter, &SqlType) -> bool) -> usize {
-    types.iter().enumerate().filter(|(index, ty)| test(entry.signature.parameter(*index), ty)).count()
+    types
+        .iter()
+        .enumerate()
+        .filter(|(index, ty)| test(entry.signature.parameter(*index), ty))
+        .count()
 }
 
 fn keep_highest(candidates: &mut Candidates, score: impl Fn(&Entry) -> usize) {
@@ -87,7 +104,8 @@ fn by_literal_categories(candidates: &Candidates, types: &[SqlType]) -> Option<C
                 return None;
             }
         }
-        let has_preferred = offered().any(|parameter| parameter_category(parameter) == chosen && is_preferred(parameter));
+        let has_preferred = offered()
+            .any(|parameter| parameter_category(parameter) == chosen && is_preferred(parameter));
         narrowed.retain(|entry| {
             let parameter = entry.signature.parameter(index);
             parameter_category(parameter) == chosen && (!has_preferred || is_preferred(parameter))
@@ -127,7 +145,9 @@ fn category(ty: &SqlType) -> Category {
     match ty {
         SqlType::Bool => Category::Boolean,
         SqlType::Oid | SqlType::Reg(_) => Category::Number,
-        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => Category::DateTime,
+        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
+            Category::DateTime
+        }
         SqlType::Interval => Category::Timespan,
         _ if ty.is_number() => Category::Number,
         _ if ty.is_string() => Category::String,

@@ -121,8 +121,9 @@ pub fn resolve_set_function(name: &str, arguments: &[Argument]) -> Result<Arc<Se
         return Err(SqlError::internal(format!("function {name} has no kernel")));
     };
     let columns = (entry.signature.results.iter().zip(results))
-        .map(|((column, _), ty)| {
-            RecordField { name: if column.is_empty() { name } else { column }.to_owned(), ty }
+        .map(|((column, _), ty)| RecordField {
+            name: if column.is_empty() { name } else { column }.to_owned(),
+            ty,
         })
         .collect();
     let (name, kernel) = (name.to_owned(), kernel.clone());

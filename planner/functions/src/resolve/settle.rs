@@ -29,15 +29,21 @@ pub(super) fn settle(entry: &'static Entry, arguments: &[Argument]) -> Result<Re
             DatatypeMismatch,
             "could not determine polymorphic type because input has type unknown"
         )),
-        (Parameter::AnyArray | Parameter::AnyCompatibleArray, _) => Ok(SqlType::array_of(element.clone())),
+        (Parameter::AnyArray | Parameter::AnyCompatibleArray, _) => {
+            Ok(SqlType::array_of(element.clone()))
+        }
         _ => Ok(element.clone()),
     };
     let arguments = (arguments.iter().enumerate())
         .map(|(index, argument)| match (signature.parameter(index), &argument.ty) {
             (Parameter::Type(ty), own) if *ty == own.without_modifier() => Ok(own.clone()),
             (Parameter::Type(SqlType::Numeric(_)), _) => Ok(as_numeric(argument)),
-            (Parameter::Any | Parameter::Record, own) if *own != SqlType::Unknown => Ok(own.clone()),
-            (Parameter::AnyArray, own @ (SqlType::Int2Vector | SqlType::OidVector)) => Ok(own.clone()),
+            (Parameter::Any | Parameter::Record, own) if *own != SqlType::Unknown => {
+                Ok(own.clone())
+            }
+            (Parameter::AnyArray, own @ (SqlType::Int2Vector | SqlType::OidVector)) => {
+                Ok(own.clone())
+            }
             (parameter, _) => exact_type(parameter),
         })
         .collect::<Result<_>>()?;
@@ -58,20 +64,24 @@ pub(super) fn element_type(signature: &Signature, types: &[SqlType]) -> Option<S
         let parameter = signature.parameter(index);
         may_cast |= matches!(parameter, Parameter::AnyCompatible | Parameter::AnyCompatibleArray);
         match parameter {
-            Parameter::AnyArray | Parameter::AnyCompatibleArray => elements.push(ty.element()?.clone()),
+            Parameter::AnyArray | Parameter::AnyCompatibleArray => {
+                elements.push(ty.element()?.clone())
+            }
             _ if is_polymorphic(parameter) => elements.push(ty.clone()),
             _ => {}
         }
     }
     let Some(first) = elements.first() else { return Some(SqlType::Unknown) };
-    let takes_array = |parameter| matches!(parameter, &Parameter::AnyArray | &Parameter::AnyCompatibleArray);
+    let takes_array =
+        |parameter| matches!(parameter, &Parameter::AnyArray | &Parameter::AnyCompatibleArray);
     if first.element().is_some() && signature.parameters.iter().any(takes_array) {
         return None;
     }
     if elements.iter().all(|element| element == first) {
         return Some(first.clone());
     }
-    let differ_in_modifier = elements.iter().all(|element| element.without_modifier() == first.without_modifier());
+    let differ_in_modifier =
+        elements.iter().all(|element| element.without_modifier() == first.without_modifier());
     if may_cast || differ_in_modifier { common_type(&elements) } else { None }
 }
 
