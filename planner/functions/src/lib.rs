@@ -5,6 +5,8 @@
 
 mod cast;
 mod context;
+mod datetime;
+mod formatting;
 mod kernel;
 mod registry;
 mod resolve;
@@ -24,5 +26,6 @@ pub use signature::Parameter;
 pub use vector::Vector;
 
 fn register_all(registry: &mut registry::Registry) {
-    let _ = registry;
+    datetime::register(registry);
+    formatting::register(registry);
 }
