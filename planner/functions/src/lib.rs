@@ -3,11 +3,15 @@
 //! A topic's module declares its signatures and kernels in the [`registry`]. The binder resolves a
 //! name and its argument types to a [`ScalarFunction`], which the executor calls on whole arrays.
 
+mod aggregate;
 mod cast;
 mod context;
 mod datetime;
 mod formatting;
+mod error;
 mod kernel;
+mod key;
+mod numeric;
 mod registry;
 mod resolve;
 mod scalar;
@@ -15,9 +19,15 @@ mod set_function;
 mod signature;
 mod vector;
 
-pub use cast::{Coercion, can_cast, common_type};
+pub use aggregate::{AggregateFunction, resolve_aggregate};
+pub use cast::{
+    Coercion, can_cast, cast, cast_result_type, common_type, common_type_of, comparison_type,
+};
 pub use context::{Context, SessionInfo};
+pub use error::{from_datafusion, to_datafusion};
 pub use kernel::{Call, Input, Output};
+pub use key::{comparison, comparison_key};
+pub use numeric::numeric_literal;
 pub use registry::{Kind, Listing, function_kind, has_function, list_functions};
 pub use resolve::{Argument, resolve_function, resolve_operator, resolve_set_function};
 pub use scalar::{Kernel, ScalarFunction, Volatility};
