@@ -7,8 +7,8 @@ mod aggregate;
 mod cast;
 mod context;
 mod datetime;
-mod formatting;
 mod error;
+mod formatting;
 mod kernel;
 mod key;
 mod numeric;
@@ -18,6 +18,7 @@ mod scalar;
 mod set_function;
 mod signature;
 mod vector;
+mod window;
 
 pub use aggregate::{AggregateFunction, resolve_aggregate};
 pub use cast::{
@@ -34,8 +35,10 @@ pub use scalar::{Kernel, ScalarFunction, Volatility};
 pub use set_function::{Batches, SET_BATCH_ROWS_MAX, SetCall, SetFunction};
 pub use signature::Parameter;
 pub use vector::Vector;
+pub use window::{WindowFunction, resolve_window};
 
 fn register_all(registry: &mut registry::Registry) {
     datetime::register(registry);
     formatting::register(registry);
+    window::register(registry);
 }
