@@ -36,6 +36,7 @@ sql_states! {
     InvalidTimeZoneDisplacementValue = "22009",
     SequenceGeneratorLimitExceeded = "2200H",
     InvalidEscapeCharacter = "22019",
+    InvalidUseOfEscapeCharacter = "2200C",
     SubstringError = "22011",
     DivisionByZero = "22012",
     InvalidPrecedingOrFollowingSize = "22013",

@@ -11,7 +11,7 @@ use arrow::error::ArrowError;
 use threescore_types::{Decimal, Interval, Result, SqlType, Value, bail, json};
 
 use crate::numeric::lanes::convert;
-use crate::{Call, ScalarFunction};
+use crate::{Call, Context, ScalarFunction, Vector};
 
 /// In the key of an array or a record: the end sorts before any element, and null after all.
 const END: u8 = 0;
@@ -37,6 +37,14 @@ pub fn comparison_key(ty: &SqlType) -> Result<Option<Arc<ScalarFunction>>> {
     };
     let function = ScalarFunction::new("comparison_key", vec![ty.clone()], returns, kernel);
     Ok(Some(Arc::new(ScalarFunction { fallible: false, ..function })))
+}
+
+/// The keys of these values.
+pub(crate) fn keys(values: &Vector, ty: &SqlType, context: &Context) -> Result<Vector> {
+    match comparison_key(ty)? {
+        Some(key) => key.call(std::slice::from_ref(values), values.array.len(), context),
+        None => Ok(values.clone()),
+    }
 }
 
 fn check_comparable(ty: &SqlType) -> Result<()> {

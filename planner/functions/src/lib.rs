@@ -4,7 +4,9 @@
 //! name and its argument types to a [`ScalarFunction`], which the executor calls on whole arrays.
 
 mod aggregate;
+mod array;
 mod cast;
+mod conditional;
 mod context;
 mod datetime;
 mod error;
@@ -12,15 +14,20 @@ mod formatting;
 mod kernel;
 mod key;
 mod numeric;
+mod pattern;
+mod record;
 mod registry;
 mod resolve;
 mod scalar;
+mod series;
 mod set_function;
 mod signature;
+mod text;
 mod vector;
 mod window;
 
 pub use aggregate::{AggregateFunction, resolve_aggregate};
+pub use array::{array_quantifier, array_slice, array_subscript, make_array};
 pub use cast::{
     Coercion, can_cast, cast, cast_result_type, common_type, common_type_of, comparison_type,
 };
@@ -29,6 +36,7 @@ pub use error::{from_datafusion, to_datafusion};
 pub use kernel::{Call, Input, Output};
 pub use key::{comparison, comparison_key};
 pub use numeric::numeric_literal;
+pub use record::{make_record, record_field};
 pub use registry::{Kind, Listing, function_kind, has_function, list_functions};
 pub use resolve::{Argument, resolve_function, resolve_operator, resolve_set_function};
 pub use scalar::{Kernel, ScalarFunction, Volatility};
@@ -38,7 +46,12 @@ pub use vector::Vector;
 pub use window::{WindowFunction, resolve_window};
 
 fn register_all(registry: &mut registry::Registry) {
+    array::register(registry);
+    conditional::register(registry);
     datetime::register(registry);
+    pattern::register(registry);
+    series::register(registry);
+    text::register(registry);
     formatting::register(registry);
     window::register(registry);
 }

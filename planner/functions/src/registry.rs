@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-use threescore_types::Result;
+use threescore_types::{Result, SqlType};
 
 use crate::set_function::SetKernel;
 use crate::signature::Signature;
@@ -29,6 +29,8 @@ pub enum Kind {
 }
 
 type Refinement = Box<dyn Fn(&mut ScalarFunction, &[Argument]) -> Result<()> + Send + Sync>;
+
+type ResultTypes = fn(&[SqlType]) -> Vec<SqlType>;
 
 pub(crate) enum Implementation {
     Scalar(Kernel),
@@ -46,6 +48,7 @@ pub(crate) struct Entry {
     pub strict: bool,
     pub fallible: bool,
     pub refinement: Option<Refinement>,
+    pub result_types: Option<ResultTypes>,
 }
 
 impl Entry {
@@ -77,6 +80,12 @@ impl Entry {
         refinement: impl Fn(&mut ScalarFunction, &[Argument]) -> Result<()> + Send + Sync + 'static,
     ) -> &mut Self {
         self.refinement = Some(Box::new(refinement));
+        self
+    }
+
+    /// Computes the return type, or the types of a set's columns, from those of the arguments.
+    pub fn refine_results(&mut self, result_types: ResultTypes) -> &mut Self {
+        self.result_types = Some(result_types);
         self
     }
 }
@@ -126,6 +135,7 @@ impl Registry {
             strict: true,
             fallible: true,
             refinement: None,
+            result_types: None,
         })
     }
 }

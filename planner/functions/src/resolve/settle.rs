@@ -1,12 +1,12 @@
 //! Giving the chosen overload exact types: polymorphic ones, and the modifiers that decide how a
 //! numeric is held.
 
-use threescore_types::{Decimal, Result, SqlType, Value, sql_error};
+use threescore_types::{Result, SqlType, Value, sql_error};
 
 use super::{Argument, Resolved};
 use crate::registry::Entry;
 use crate::signature::Signature;
-use crate::{Parameter, common_type};
+use crate::{Parameter, common_type, numeric_literal};
 
 pub(super) fn settle(entry: &'static Entry, arguments: &[Argument]) -> Result<Resolved> {
     let signature = &entry.signature;
@@ -46,9 +46,14 @@ pub(super) fn settle(entry: &'static Entry, arguments: &[Argument]) -> Result<Re
             }
             (parameter, _) => exact_type(parameter),
         })
-        .collect::<Result<_>>()?;
-    let results = signature.results.iter().map(|(_, result)| exact_type(result));
-    Ok(Resolved { entry, arguments, results: results.collect::<Result<_>>()? })
+        .collect::<Result<Vec<_>>>()?;
+    let results = match entry.result_types {
+        Some(result_types) => result_types(&arguments),
+        None => {
+            signature.results.iter().map(|(_, result)| exact_type(result)).collect::<Result<_>>()?
+        }
+    };
+    Ok(Resolved { entry, arguments, results })
 }
 
 fn is_polymorphic(parameter: &Parameter) -> bool {
@@ -94,16 +99,10 @@ fn as_numeric(argument: &Argument) -> SqlType {
         (SqlType::Int2, _) => SqlType::numeric(5, 0),
         (SqlType::Int4, _) => SqlType::numeric(10, 0),
         (SqlType::Int8, _) => SqlType::numeric(19, 0),
-        (SqlType::Unknown, Some(Value::Text(literal))) => {
-            let digits = literal.trim_ascii().trim_start_matches(['+', '-']);
-            let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-            let precision = whole.len() + fraction.len();
-            let is_plain = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-            match is_plain && (1..=usize::from(Decimal::PRECISION_MAX)).contains(&precision) {
-                true => SqlType::numeric(precision as u8, fraction.len() as u8),
-                false => SqlType::Numeric(None),
-            }
-        }
+        (SqlType::Unknown, Some(Value::Text(literal))) => match numeric_literal(literal) {
+            Ok((_, own @ SqlType::Numeric(_))) => own,
+            _ => SqlType::Numeric(None),
+        },
         _ => SqlType::Numeric(None),
     }
 }
