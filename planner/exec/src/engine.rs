@@ -1,0 +1,134 @@
+//! The threads and memory that all queries share, and the way in for one query.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use datafusion_execution::TaskContext;
+use datafusion_execution::config::SessionConfig;
+use datafusion_execution::runtime_env::RuntimeEnvBuilder;
+use futures::StreamExt;
+use threescore_functions::{Context, from_datafusion};
+use threescore_plan::{Columns, Expr, Node, Plan, Query};
+use threescore_storage::Reader;
+use threescore_types::Result;
+
+use crate::batch::BATCH_ROWS;
+use crate::step::{BatchStream, Run, Step};
+use crate::{explain, lanes, lower};
+
+/// Streams nest as deeply as plans do. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 256 << 20;
+/// With more, a sort that has spilled can run out of memory in its last merge.
+const SPILL_MERGE_FILES_MAX: usize = 4;
+
+pub struct Engine {
+    /// Always present until the engine is dropped.
+    runtime: Option<tokio::runtime::Runtime>,
+    handle: tokio::runtime::Handle,
+    task: Arc<TaskContext>,
+    threads: usize,
+}
+
+impl Engine {
+    pub fn new(threads: usize, memory_bytes: usize, spill_directory: &Path) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("query")
+            .thread_stack_size(STACK_BYTES)
+            // Lanes run for whole time slices, so new queries must be looked for after each.
+            .global_queue_interval(2)
+            .build()?;
+        let environment = RuntimeEnvBuilder::new()
+            .with_memory_limit(memory_bytes, 1.0)
+            .with_temp_file_path(spill_directory)
+            .with_max_spill_merge_fan_in(SPILL_MERGE_FILES_MAX)
+            .build_arc()
+            .map_err(from_datafusion)?;
+        let mut config = SessionConfig::new().with_batch_size(BATCH_ROWS);
+        config.options_mut().execution.sort_spill_reservation_bytes = 1 << 20;
+        let task = TaskContext::default().with_session_config(config).with_runtime(environment);
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            task: Arc::new(task),
+            threads,
+        })
+    }
+
+    /// Lowers an optimized query. Nothing runs yet.
+    pub fn prepare(
+        &self,
+        query: Query,
+        reader: &Reader,
+        functions: &Arc<Context>,
+    ) -> Result<Prepared> {
+        let run = Arc::new(Run {
+            functions: functions.clone(),
+            task: self.task.clone(),
+            runtime: self.handle.clone(),
+            threads: self.threads,
+            stopped: AtomicBool::new(false),
+        });
+        let is_constant = is_constant(&query.plan);
+        let columns = Arc::new(query.columns);
+        let root = lower::lower_query(query.plan, &query.output, &columns, reader, &run)?;
+        Ok(Prepared { root, columns, is_constant })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // An ordinary drop waits for running queries, and panics inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Whether the plan only returns values that are already known.
+fn is_constant(plan: &Plan) -> bool {
+    let known = |expr: &Expr| matches!(expr, Expr::Constant(..) | Expr::Column(_));
+    match &*plan.node {
+        Node::Values { rows, .. } => rows.iter().flatten().all(known),
+        Node::Project { input, columns } => {
+            columns.iter().all(|(_, expr)| known(expr)) && is_constant(input)
+        }
+        _ => false,
+    }
+}
+
+/// A query that is ready to run, once.
+pub struct Prepared {
+    root: Step,
+    columns: Arc<Columns>,
+    is_constant: bool,
+}
+
+impl Prepared {
+    /// Starts the query. Dropping the stream stops it.
+    pub fn run(&self) -> Result<BatchStream> {
+        if self.is_constant {
+            // Handing this to another thread would cost more than the work.
+            return Ok(self.root.stream(0));
+        }
+        let stop = StopOnDrop(self.root.run.clone());
+        let batches = lanes::gather(&self.root).inspect(move |_| {
+            let _owned_by_the_stream = &stop;
+        });
+        Ok(batches.boxed())
+    }
+
+    /// The plan as EXPLAIN prints it; when `analyzed`, with what each step did.
+    pub fn explain(&self, analyzed: bool) -> Vec<String> {
+        explain::lines(&self.root.report, &self.columns, &self.root.run.functions, analyzed)
+    }
+}
+
+struct StopOnDrop(Arc<Run>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stopped.store(true, Relaxed);
+    }
+}

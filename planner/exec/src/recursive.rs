@@ -1,0 +1,76 @@
+//! WITH RECURSIVE. Rounds run only as their rows are read, so a LIMIT ends an endless recursion.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use futures::{StreamExt, TryStreamExt, stream};
+use threescore_types::Result;
+
+use crate::batch;
+use crate::keys::KeyIndex;
+use crate::lanes::Once;
+use crate::memory::Reservation;
+use crate::movement::Stored;
+use crate::step::{self, BatchStream, Operator, Step};
+
+pub struct Recursive {
+    pub seed: Step,
+    /// Makes the next round from the last one's rows. A step runs once, so each round has its own.
+    pub round: Box<dyn Fn(Once<Stored>) -> Result<Step> + Send + Sync>,
+    pub distinct: bool,
+}
+
+struct Rounds {
+    recursive: Arc<Recursive>,
+    current: BatchStream,
+    /// What the current round has yielded, and the memory that takes.
+    yielded: (Vec<RecordBatch>, Reservation),
+    seen: Option<(KeyIndex, Reservation)>,
+}
+
+impl Rounds {
+    fn new(recursive: Arc<Recursive>) -> Result<Self> {
+        let Step { schema, run, .. } = &recursive.seed;
+        let types = schema.fields().iter().map(|field| field.data_type());
+        let seen = recursive.distinct.then(|| KeyIndex::new(types, 0)).transpose()?;
+        Ok(Self {
+            current: recursive.seed.stream(0),
+            yielded: (Vec::new(), run.reserve("recursive query")),
+            seen: seen.map(|index| (index, run.reserve("recursive query"))),
+            recursive,
+        })
+    }
+
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(mut rows) = self.current.try_next().await? {
+                if let Some((index, memory)) = &mut self.seen {
+                    let new_rows =
+                        UInt32Array::from(index.intern(rows.columns(), &mut Vec::new())?);
+                    memory.resize(index.size_bytes())?;
+                    rows = batch::take_rows(&rows, &new_rows)?;
+                }
+                self.yielded.1.grow(batch::size_bytes(rows.columns()))?;
+                self.yielded.0.extend((rows.num_rows() > 0).then(|| rows.clone()));
+                return Ok(Some(rows));
+            }
+            if self.yielded.0.is_empty() {
+                return Ok(None);
+            }
+            let fresh = (Vec::new(), self.recursive.seed.run.reserve("recursive query"));
+            let (batches, memory) = std::mem::replace(&mut self.yielded, fresh);
+            self.current = (self.recursive.round)(Stored::from_batches(batches, memory))?.stream(0);
+        }
+    }
+}
+
+impl Operator for Recursive {
+    fn stream(self: Arc<Self>, _: usize) -> BatchStream {
+        step::after(async move {
+            let next = |mut rounds: Rounds| async move {
+                Ok(rounds.next().await?.map(|rows| (rows, rounds)))
+            };
+            Ok(stream::try_unfold(Rounds::new(self)?, next).boxed())
+        })
+    }
+}

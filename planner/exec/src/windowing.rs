@@ -1,0 +1,163 @@
+//! The window step: sorts one partition of the plan, and hands its runs to the window functions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
+use arrow::row::{RowConverter, Rows, SortField};
+use threescore_plan::{FrameBound, WindowCall};
+use threescore_types::{Result, SqlType};
+
+use crate::eval::{Evaluator, Projection, Scope};
+use crate::keys::KeyIndex;
+use crate::step::{self, BatchStream, Operator, Step};
+use crate::window::{self, WindowInput};
+use crate::{batch, lanes};
+
+pub struct Window {
+    pub input: Step,
+    pub partition: Projection,
+    pub order: Projection,
+    pub directions: Vec<SortOptions>,
+    pub calls: Vec<Call>,
+    pub schema: SchemaRef,
+}
+
+pub struct Call {
+    call: WindowCall,
+    returns: SqlType,
+    arguments: Projection,
+    filter: Option<Evaluator>,
+    /// The key and the edge of each bound that is a RANGE offset.
+    bounds: [Option<Projection>; 2],
+}
+
+impl Call {
+    pub fn new(call: WindowCall, returns: SqlType, scope: Scope) -> Result<Self> {
+        let bound = |bound: &FrameBound| match bound {
+            FrameBound::Value { key, edge } => Projection::new([key, edge], scope).map(Some),
+            _ => Ok(None),
+        };
+        Ok(Self {
+            arguments: Projection::new(&call.arguments, scope)?,
+            filter: call.filter.as_ref().map(|filter| scope.evaluator(filter)).transpose()?,
+            bounds: [bound(&call.frame.start)?, bound(&call.frame.end)?],
+            returns,
+            call,
+        })
+    }
+
+    fn input(&self, rows: &RecordBatch, order: SortOptions) -> Result<WindowInput> {
+        let bound = |bound: &Option<Projection>| {
+            bound
+                .as_ref()
+                .map(|bound| bound.evaluate(rows).map(|both| (both[0].clone(), both[1].clone())))
+                .transpose()
+        };
+        let filter = self.filter.as_ref().map(|filter| filter.evaluate(rows)).transpose()?;
+        Ok(WindowInput {
+            function: self.call.function.clone(),
+            returns: self.returns.clone(),
+            arguments: self.arguments.evaluate(rows)?,
+            filter: filter.map(|filter| filter.as_boolean().clone()),
+            frame: self.call.frame.clone(),
+            start_values: bound(&self.bounds[0])?,
+            end_values: bound(&self.bounds[1])?,
+            order,
+        })
+    }
+}
+
+impl Window {
+    fn evaluate(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let (mut sorted, partitions) =
+            group_rows(&self.partition.evaluate(rows)?, rows.num_rows())?;
+        let peers = match self.order_keys(rows)? {
+            None => partitions.clone(),
+            Some(keys) => {
+                let key = |row: &u32| keys.row(*row as usize);
+                let mut peers = Vec::new();
+                for partition in &partitions {
+                    self.input.run.check_wanted()?;
+                    sorted[partition.clone()].sort_by(|a, b| key(a).cmp(&key(b)));
+                    let mut start = partition.start;
+                    for run in sorted[partition.clone()].chunk_by(|a, b| key(a) == key(b)) {
+                        peers.push(start..start + run.len());
+                        start += run.len();
+                    }
+                }
+                peers
+            }
+        };
+        let rows = batch::take_rows(rows, &UInt32Array::from(sorted))?;
+        let mut columns = rows.columns().to_vec();
+        for call in &self.calls {
+            let input = call.input(&rows, self.directions.first().copied().unwrap_or_default())?;
+            columns.push(window::evaluate(&input, &partitions, &peers, &self.input.run.functions)?);
+        }
+        batch::assemble(&self.schema, columns, rows.num_rows())
+    }
+
+    fn order_keys(&self, rows: &RecordBatch) -> Result<Option<Rows>> {
+        if self.directions.is_empty() {
+            return Ok(None);
+        }
+        let keys = self.order.evaluate(rows)?;
+        let field = |(key, options): (&ArrayRef, &SortOptions)| {
+            SortField::new_with_options(key.data_type().clone(), *options)
+        };
+        let converter = RowConverter::new(keys.iter().zip(&self.directions).map(field).collect())?;
+        Ok(Some(converter.convert_columns(&keys)?))
+    }
+}
+
+/// Lists the rows so that equal keys are together, and gives each key's run. Needs no comparisons.
+fn group_rows(keys: &[ArrayRef], rows: usize) -> Result<(Vec<u32>, Vec<Range<usize>>)> {
+    if keys.is_empty() {
+        return Ok(((0..rows as u32).collect(), std::iter::once(0..rows).collect()));
+    }
+    let (mut index, mut ids) =
+        (KeyIndex::new(keys.iter().map(|key| key.data_type()), 0)?, Vec::new());
+    index.intern(keys, &mut ids)?;
+    let mut runs = vec![0..0; index.count()];
+    ids.iter().for_each(|&id| runs[id].end += 1);
+    let mut start = 0;
+    for run in &mut runs {
+        let length = run.end;
+        *run = start..start;
+        start += length;
+    }
+    let mut grouped = vec![0; rows];
+    for (&id, row) in ids.iter().zip(0..) {
+        grouped[runs[id].end] = row;
+        runs[id].end += 1;
+    }
+    Ok((grouped, runs))
+}
+
+impl Operator for Window {
+    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+        step::after(async move {
+            let memory = self.input.run.reserve("window");
+            let rows = batch::concat(
+                &self.input.schema,
+                &lanes::collect(self.input.stream(partition), &memory).await?,
+            )?;
+            if rows.num_rows() == 0 {
+                return Ok(step::from_iter(std::iter::empty()));
+            }
+            // The sorted copy, and the sort keys.
+            memory.grow(2 * batch::size_bytes(rows.columns()))?;
+            // One long computation: other queries' lanes move to another thread meanwhile.
+            let is_long = rows.num_rows() > 16 * batch::BATCH_ROWS;
+            let result = if is_long {
+                tokio::task::block_in_place(|| self.evaluate(&rows))
+            } else {
+                self.evaluate(&rows)
+            };
+            Ok(step::from_iter(batch::split(result?)))
+        })
+    }
+}

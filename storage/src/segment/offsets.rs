@@ -1,0 +1,126 @@
+//! Integers, dates, times and decimals as small distances from their minimum.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{ArrowPrimitiveType, DataType};
+
+use super::Rows;
+use super::codes::{Codes, nulls_of};
+
+#[derive(Debug)]
+pub struct Offsets {
+    data_type: DataType,
+    min: i64,
+    max: i64,
+    codes: Codes,
+    nulls: Option<NullBuffer>,
+}
+
+/// Names the Arrow type of an array of integers of at most 64 bits as `$arrow` within `$body`.
+#[macro_export]
+macro_rules! with_integer_type {
+    ($data_type:expr, $arrow:ident => $body:expr, _ => $otherwise:expr) => {{
+        use arrow::datatypes as types;
+        match $data_type {
+            types::DataType::Int16 => {
+                type $arrow = types::Int16Type;
+                $body
+            }
+            types::DataType::Int32 => {
+                type $arrow = types::Int32Type;
+                $body
+            }
+            types::DataType::Int64 => {
+                type $arrow = types::Int64Type;
+                $body
+            }
+            types::DataType::Date32 => {
+                type $arrow = types::Date32Type;
+                $body
+            }
+            types::DataType::Decimal64(..) => {
+                type $arrow = types::Decimal64Type;
+                $body
+            }
+            types::DataType::Time64(_) => {
+                type $arrow = types::Time64MicrosecondType;
+                $body
+            }
+            types::DataType::Timestamp(..) => {
+                type $arrow = types::TimestampMicrosecondType;
+                $body
+            }
+            _ => $otherwise,
+        }
+    }};
+}
+
+impl Offsets {
+    /// `None` for other types, and for values more than 32 bits apart.
+    pub(super) fn encode(array: &ArrayRef) -> Option<Self> {
+        with_integer_type!(array.data_type(), T => Self::encode_as(array.as_primitive::<T>()), _ => None)
+    }
+
+    fn encode_as<T: ArrowPrimitiveType<Native: Into<i64>>>(
+        array: &PrimitiveArray<T>,
+    ) -> Option<Self> {
+        let min: i64 = arrow::compute::min(array)?.into();
+        let max: i64 = arrow::compute::max(array)?.into();
+        let span = u32::try_from(max.checked_sub(min)?).ok()?;
+        // What lies under a NULL is arbitrary, so it is brought into range.
+        let offsets =
+            array.values().iter().map(|&value| (value.into().wrapping_sub(min) as u32).min(span));
+        Some(Self {
+            data_type: array.data_type().clone(),
+            min,
+            max,
+            codes: Codes::collect(span, offsets),
+            nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(),
+        })
+    }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        self.codes.size_bytes() + self.nulls.as_ref().map_or(0, |nulls| nulls.buffer().len())
+    }
+
+    pub(super) fn decode(&self, rows: &Rows) -> ArrayRef {
+        let min = self.min;
+        let nulls = nulls_of(self.nulls.as_ref(), rows);
+        with_integer_type!(
+            &self.data_type,
+            T => {
+                let values = self.codes.map(rows, |code| min.wrapping_add(code.into()) as _);
+                Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.data_type.clone()))
+            },
+            _ => unreachable!("only integers are encoded as offsets")
+        )
+    }
+
+    /// Clears `keep[i]` unless row `start + i` lies in `range`.
+    pub fn mask_range(&self, start: usize, range: &RangeInclusive<i64>, keep: &mut [u8]) {
+        let (low, high) = (self.min.max(*range.start()), self.max.min(*range.end()));
+        if low > high {
+            return keep.fill(0);
+        }
+        if (low, high) != (self.min, self.max) {
+            self.codes.mask_range(start, (low - self.min) as u32..=(high - self.min) as u32, keep);
+        }
+        if let Some(nulls) = &self.nulls {
+            for (keep, valid) in keep.iter_mut().zip(&nulls.slice(start, nulls.len() - start)) {
+                *keep &= u8::from(valid);
+            }
+        }
+    }
+
+    /// Keeps the positions whose value is not NULL and passes.
+    pub fn retain(&self, positions: &mut Vec<u32>, passes: impl Fn(i64) -> bool) {
+        let min = self.min;
+        self.codes.retain(positions, |code| passes(min.wrapping_add(code.into())));
+        if let Some(nulls) = &self.nulls {
+            positions.retain(|&row| nulls.is_valid(row as usize));
+        }
+    }
+}
