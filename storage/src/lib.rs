@@ -1,10 +1,29 @@
 //! Storage: the catalog, transactions, the deltastore, rowgroups and caches.
-#![allow(unused)]
+//!
+//! ```text
+//! Warehouse ─ Connection ─ Transaction ─┬ Writer   rows in: to the deltastore or to a file
+//!     │                                 └ Reader   rows out: chunks, and statistics
+//!  Database: one RocksDB, a folder of Parquet files, and the latest committed version
+//! ```
+//!
+//! Calls block, except for lock waits. README.md beside this crate's manifest says what commit and
+//! recovery must keep true.
 
-mod api;
 mod catalog;
+mod database;
 mod format;
+mod mover;
+mod recovery;
+mod rows;
 pub mod segment;
+mod sequences;
+mod store;
+mod transaction;
+mod warehouse;
 
-pub use api::*;
 pub use catalog::*;
+pub use database::{Connection, Database};
+pub use format::hash::{distributes_alike, distribution_of};
+pub use rows::{Chunk, ColumnStatistics, TableStatistics};
+pub use transaction::{Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer};
+pub use warehouse::{DatabaseInfo, Login, MASTER, Options, Warehouse};

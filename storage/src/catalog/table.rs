@@ -134,7 +134,7 @@ pub struct IndexColumn {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Partition {
     pub id: PartitionId,
-    /// One for each of the table's columns, in their order.
+    /// One for each of the table's columns, in their order, which is also that of the ids.
     pub(crate) fields: Vec<Field>,
     /// The id that the next new field gets.
     pub(crate) next_field: FieldId,
@@ -212,6 +212,16 @@ impl Table {
 
     pub fn enforced_keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.iter().filter(|key| key.enforced)
+    }
+
+    /// The one partition that every stored table has.
+    pub(crate) fn partition(&self) -> &Partition {
+        &self.partitions[0]
+    }
+
+    /// Whether this key index of this partition is in use.
+    pub(crate) fn has_index(&self, partition: PartitionId, index: Oid) -> bool {
+        self.partition().id == partition && self.enforced_keys().any(|key| key.index == index)
     }
 
     pub(crate) fn index_names(&self) -> impl Iterator<Item = (Oid, &str)> {

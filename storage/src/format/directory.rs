@@ -1,0 +1,107 @@
+//! The data directory: its lock, its format version and where things are in it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+use crate::catalog::Oid;
+
+const FORMAT_VERSION: u32 = 1;
+
+pub(crate) struct Directory {
+    root: PathBuf,
+    /// The system releases the lock when the process ends, however it ends.
+    _lock: File,
+}
+
+impl Directory {
+    pub fn lock(root: &Path) -> Result<Self> {
+        let mut builder = fs::DirBuilder::new();
+        let databases = root.join("databases");
+        (builder.recursive(true).mode(0o700).create(&databases))
+            .map_err(file_error("create", &databases))?;
+        let path = root.join("lock");
+        let lock = File::create(&path).map_err(file_error("open", &path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
+            Err(TryLockError::Error(error)) => Err(file_error("lock", &path)(error)),
+            Err(TryLockError::WouldBlock) => Err(sql_error!(
+                ObjectInUse,
+                "data directory \"{}\" is in use by another server",
+                root.display()
+            )
+            .hint("Stop that server, or choose another data directory.")),
+        }
+    }
+
+    /// Whether a first start has finished here. Fails on a format that this build cannot read.
+    pub fn is_formatted(&self) -> Result<bool> {
+        let path = self.root.join("format");
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            other => other.map_err(file_error("read", &path))?,
+        };
+        match text.trim().parse::<u32>() {
+            Ok(FORMAT_VERSION) => Ok(true),
+            Ok(version) => Err(sql_error!(
+                ObjectNotInPrerequisiteState,
+                "data directory \"{}\" has format version {version}, but this server reads \
+                 version {FORMAT_VERSION}",
+                self.root.display()
+            )
+            .hint("Start the release of Threescore that last used it, or a newer one.")),
+            Err(_) => bail!(DataCorrupted, "file \"{}\" holds no format version", path.display()),
+        }
+    }
+
+    pub fn mark_formatted(&self) -> Result<()> {
+        let (draft, path) = (self.root.join("format.new"), self.root.join("format"));
+        write_durably(&draft, format!("{FORMAT_VERSION}\n").as_bytes())?;
+        fs::rename(&draft, &path).map_err(file_error("create", &path))?;
+        sync_folder(&self.root)
+    }
+
+    pub fn database(&self, id: Oid) -> PathBuf {
+        self.root.join("databases").join(id.to_string())
+    }
+
+    /// The databases that have a folder.
+    pub fn database_folders(&self) -> Result<Vec<Oid>> {
+        let names = list(&self.root.join("databases"))?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+}
+
+pub(crate) fn list(folder: &Path) -> Result<Vec<String>> {
+    let names = || {
+        let entries = fs::read_dir(folder)?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    };
+    let names: io::Result<_> = names();
+    names.map_err(file_error("list", folder))
+}
+
+/// Returns once the file and its name would survive a power cut.
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let mut file = File::create(path)?;
+        file.write_all(bytes)?;
+        file.sync_all()
+    };
+    write().map_err(file_error("write", path))?;
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+pub(crate) fn sync_folder(path: &Path) -> Result<()> {
+    File::open(path).and_then(|folder| folder.sync_all()).map_err(file_error("sync", path))
+}
+
+pub(crate) fn file_error(action: &str, path: &Path) -> impl FnOnce(io::Error) -> SqlError {
+    move |error| {
+        let cause = SqlError::from(error);
+        SqlError::new(cause.state, format!("could not {action} \"{}\": {cause}", path.display()))
+    }
+}

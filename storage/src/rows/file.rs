@@ -1,0 +1,217 @@
+//! Parquet files: their lifetime, and reading a column through the segment cache.
+//!
+//! Every version that has rows in a file holds it by an `Arc`. When the last one lets go, and the
+//! latest commit no longer names the file, it is removed. No byte is decoded before its checksum,
+//! which is in the manifest, has been checked.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::ArrayRef;
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+use threescore_types::{Result, SqlError, SqlType, sql_error};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{RunId, physical};
+use crate::format::directory::{self, file_error};
+use crate::format::records::{Extent, Manifest};
+use crate::segment::Segment;
+
+/// Decoded columns of all databases, bounded in bytes. The key is a file's serial number, a row
+/// group and a column.
+#[derive(Clone)]
+pub(crate) struct SegmentCache(moka::sync::Cache<(u64, usize, usize), Arc<Segment>>);
+
+impl SegmentCache {
+    pub fn new(bytes: u64) -> Self {
+        let weigh = |_: &_, it: &Arc<Segment>| u32::try_from(it.size_bytes()).unwrap_or(u32::MAX);
+        Self(moka::sync::Cache::builder().max_capacity(bytes).weigher(weigh).build())
+    }
+}
+
+/// One database's folder of files.
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub folder: PathBuf,
+    pub cache: SegmentCache,
+}
+
+impl Files {
+    /// A file that a commit has named.
+    pub fn open(&self, run: RunId, manifest: Manifest) -> Arc<RowgroupFile> {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        Arc::new(RowgroupFile {
+            run,
+            manifest,
+            path: self.folder.join(format!("{run}.parquet")),
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            named: AtomicBool::new(true),
+            footer: OnceLock::new(),
+            cache: self.cache.clone(),
+        })
+    }
+
+    pub(super) fn create(
+        &self,
+        run: RunId,
+        manifest: Manifest,
+        bytes: &[u8],
+    ) -> Result<Arc<RowgroupFile>> {
+        let file = self.open(run, manifest);
+        file.set_named(false);
+        directory::write_durably(&file.path, bytes)?;
+        Ok(file)
+    }
+
+    /// Removes what a crash left behind.
+    pub fn sweep(&self, named: &HashSet<RunId>) -> Result<()> {
+        for name in directory::list(&self.folder)? {
+            let run = name.strip_suffix(".parquet").and_then(|run| run.parse().ok());
+            if run.is_some_and(|run| !named.contains(&run)) {
+                let path = self.folder.join(name);
+                fs::remove_file(&path).map_err(file_error("remove", &path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct RowgroupFile {
+    pub run: RunId,
+    pub manifest: Manifest,
+    path: PathBuf,
+    /// Unlike the run, unique over all databases.
+    serial: u64,
+    named: AtomicBool,
+    footer: OnceLock<ArrowReaderMetadata>,
+    cache: SegmentCache,
+}
+
+impl RowgroupFile {
+    /// Says whether the file must outlive its last reader.
+    pub fn set_named(&self, named: bool) {
+        self.named.store(named, Ordering::Release);
+    }
+
+    pub fn segment(&self, group: usize, column: usize, ty: &SqlType) -> Result<Arc<Segment>> {
+        let decode = || {
+            let array = physical::unwrap(self.read_column(group, column)?, ty)?;
+            Ok(Arc::new(Segment::encode(&array)))
+        };
+        let key = (self.serial, group, column);
+        self.cache.0.try_get_with(key, decode).map_err(Arc::<SqlError>::unwrap_or_clone)
+    }
+
+    fn read_column(&self, group: usize, column: usize) -> Result<ArrayRef> {
+        let footer = self.footer()?;
+        let manifest = &self.manifest.groups[group];
+        let projection = ProjectionMask::leaves(footer.parquet_schema(), [column]);
+        let bytes = self.read(manifest.columns[column].0)?;
+        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer.clone())
+            .with_row_groups(vec![group])
+            .with_projection(projection)
+            .with_batch_size(manifest.layout.rows())
+            .build()
+            .map_err(|error| self.damaged(error))?;
+        match batches.next().transpose().map_err(|error| self.damaged(error))? {
+            Some(batch) if batch.num_rows() == manifest.layout.rows() => {
+                Ok(batch.column(0).clone())
+            }
+            _ => Err(self.damaged("A column has fewer rows than were written.")),
+        }
+    }
+
+    fn footer(&self) -> Result<&ArrowReaderMetadata> {
+        if let Some(footer) = self.footer.get() {
+            return Ok(footer);
+        }
+        let footer =
+            ArrowReaderMetadata::load(&self.read(self.manifest.footer)?, Default::default())
+                .map_err(|error| self.damaged(error))?;
+        Ok(self.footer.get_or_init(|| footer))
+    }
+
+    fn read(&self, extent: Extent) -> Result<Window> {
+        let mut bytes = vec![0; extent.length as usize];
+        match File::open(&self.path).and_then(|file| file.read_exact_at(&mut bytes, extent.offset))
+        {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                return Err(self.damaged("The file is shorter than it was written."));
+            }
+            other => other.map_err(file_error("read", &self.path))?,
+        }
+        if xxh3_64(&bytes) != extent.checksum {
+            let Extent { length, offset, .. } = extent;
+            let cause = format!("The {length} bytes at offset {offset} fail their checksum.");
+            return Err(self.damaged(cause));
+        }
+        Ok(Window { offset: extent.offset, bytes: bytes.into() })
+    }
+
+    fn damaged(&self, cause: impl Display) -> SqlError {
+        sql_error!(DataCorrupted, "rowgroup file \"{}\" is damaged", self.path.display())
+            .detail(cause.to_string())
+            .hint("Restore the file from a backup, or truncate the table and load it again.")
+    }
+}
+
+impl Drop for RowgroupFile {
+    fn drop(&mut self) {
+        if self.footer.get().is_some() {
+            for group in 0..self.manifest.groups.len() {
+                for column in 0..self.manifest.fields.len() {
+                    self.cache.0.invalidate(&(self.serial, group, column));
+                }
+            }
+        }
+        if !*self.named.get_mut()
+            && let Err(error) = fs::remove_file(&self.path)
+            && error.kind() != ErrorKind::NotFound
+        {
+            tracing::warn!("could not remove {}: {error}", self.path.display());
+        }
+    }
+}
+
+/// Checked bytes of a file, addressed as in the whole file.
+struct Window {
+    offset: u64,
+    bytes: Bytes,
+}
+
+impl Window {
+    fn tail(&self, start: u64, length_min: usize) -> Result<Bytes, ParquetError> {
+        match start.checked_sub(self.offset).map(|start| start as usize) {
+            Some(start) if start + length_min <= self.bytes.len() => Ok(self.bytes.slice(start..)),
+            _ => Err(ParquetError::EOF("a page lies outside its column".into())),
+        }
+    }
+}
+
+impl Length for Window {
+    fn len(&self) -> u64 {
+        self.offset + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for Window {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.tail(start, 0)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.tail(start, length)?.slice(..length))
+    }
+}

@@ -1,0 +1,89 @@
+//! A partition's rows.
+//!
+//! Rows arrive in *runs*: a small insert is one, and a load is cut into several. A row's id is its
+//! run and its place there, and is never used again. A small run joins the deltastore; a large one
+//! becomes a Parquet file. Either way it is held as immutable blocks, each ordered by distribution
+//! and paired with a bitmap of its deleted rows.
+//!
+//! ```text
+//! run 7   file 7.parquet   block: distributions 0..29   block: distributions 30..59
+//! run 8 ┐
+//! run 9 ┴ deltastore       block: both runs' rows, merged
+//! ```
+
+mod chunk;
+mod contents;
+mod delta;
+mod encode;
+mod file;
+mod load;
+mod physical;
+mod statistics;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use threescore_types::DISTRIBUTIONS;
+
+pub use chunk::Chunk;
+pub(crate) use chunk::{Block, Piece};
+pub(crate) use contents::Contents;
+pub(crate) use delta::DeltaBlock;
+pub(crate) use encode::write_file;
+pub(crate) use file::{Files, RowgroupFile, SegmentCache};
+pub(crate) use load::{Load, Run};
+pub(crate) use statistics::Summary;
+pub use statistics::{ColumnStatistics, TableStatistics};
+
+pub(crate) type RunId = u64;
+pub(crate) type RowId = i64;
+
+const POSITION_BITS: u32 = 22;
+pub(crate) const RUN_ROWS_MAX: usize = 1 << POSITION_BITS;
+/// A load of this many rows bypasses the deltastore, and a deltastore of this many is compressed.
+pub(crate) const DELTA_ROWS_MAX: usize = 102_400;
+
+pub(crate) fn row_id(run: RunId, position: u32) -> RowId {
+    (run << POSITION_BITS | u64::from(position)) as RowId
+}
+
+pub(crate) fn run_of(row: RowId) -> RunId {
+    row as u64 >> POSITION_BITS
+}
+
+pub(crate) fn position_of(row: RowId) -> u32 {
+    row as u32 & (RUN_ROWS_MAX as u32 - 1)
+}
+
+/// Where each distribution's rows end.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Layout(Vec<u32>);
+
+impl Layout {
+    pub fn from_counts(counts: &[u32; DISTRIBUTIONS]) -> Self {
+        let ends = counts.iter().scan(0, |end, count| {
+            *end += count;
+            Some(*end)
+        });
+        Self(ends.collect())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.0[DISTRIBUTIONS - 1] as usize
+    }
+
+    pub fn range(&self, distribution: usize) -> Range<usize> {
+        let start = distribution.checked_sub(1).map_or(0, |previous| self.0[previous]);
+        start as usize..self.0[distribution] as usize
+    }
+
+    pub fn distribution_at(&self, position: usize) -> usize {
+        self.0.partition_point(|&end| end as usize <= position)
+    }
+
+    /// The layout of just these rows.
+    pub fn slice(&self, rows: &Range<usize>) -> Self {
+        let (start, end) = (rows.start as u32, rows.end as u32);
+        Self(self.0.iter().map(|&it| it.clamp(start, end) - start).collect())
+    }
+}

@@ -1,0 +1,213 @@
+//! Commit: one RocksDB write batch, and the next version.
+//!
+//! Commits take turns to build on the last logged version and append their batch to the log. They
+//! sync outside that turn, so one sync serves all that have logged meanwhile, and a version is
+//! published only once it is durable.
+
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+use rocksdb::WriteBatch;
+use threescore_types::Result;
+
+use super::staging::{ObjectChange, PartitionChange, Staging};
+use super::{concurrent_update, conflicts};
+use crate::catalog::{Object, Oid, Partition, PartitionId};
+use crate::database::{Database, Version};
+use crate::format::records::{self, Space};
+use crate::mover;
+use crate::rows::{Contents, RowgroupFile, RunId, row_id};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Change,
+    Move,
+}
+
+struct Commit<'a> {
+    database: &'a Database,
+    next: Version,
+    batch: WriteBatch,
+    /// Whether anything changes that must survive a crash, as temporary objects need not.
+    durable: bool,
+    retired: Vec<Arc<RowgroupFile>>,
+}
+
+pub(super) fn commit(database: &Arc<Database>, staging: &Staging, purpose: Purpose) -> Result<()> {
+    // What does not depend on the latest version is encoded before taking a turn.
+    let mut batch = WriteBatch::default();
+    for (partition, change) in &staging.partitions {
+        record_added(*partition, &change.added, &mut batch)?;
+    }
+
+    let mut logged = database.logged.lock();
+    let next = Version { number: logged.number + 1, ..Version::clone(&logged) };
+    let mut commit = Commit { database, next, batch, durable: false, retired: Vec::new() };
+    conflicts::apply(&mut commit.next.catalog, &staging.objects)?;
+    for (id, change) in &staging.objects {
+        commit.change_object(*id, change, &logged)?;
+    }
+    for (partition, change) in &staging.partitions {
+        commit.change_rows(*partition, change, purpose)?;
+    }
+    // A write that fails may still be in the log, so from here only the next start may sweep.
+    for run in staging.partitions.values().flat_map(|change| change.added.files()) {
+        run.file.set_named(true);
+    }
+    let Commit { next, batch, durable, retired, .. } = commit;
+    database.store.write(batch)?;
+    let next = Arc::new(next);
+    *logged = next.clone();
+    drop(logged);
+
+    // Publishing this version also publishes those before it, which may not be synced yet.
+    if durable || database.latest().number + 1 < next.number {
+        database.store.sync()?;
+    }
+    database.publish(&next);
+    retired.iter().for_each(|file| file.set_named(false));
+    for (partition, change) in &staging.partitions {
+        if mover::has_work(&next, *partition) {
+            database.request_move(change.table);
+        }
+    }
+    Ok(())
+}
+
+fn record_added(partition: PartitionId, added: &Contents, batch: &mut WriteBatch) -> Result<()> {
+    for run in added.files() {
+        let manifest = records::to_binary(&run.file.manifest)?;
+        batch.put(records::file_key(partition, run.file.run), manifest);
+        for (group, piece) in run.pieces.iter().enumerate() {
+            if let Some(deleted) = &piece.deleted {
+                batch.put(records::deletions_key(partition, run.file.run, group), encode(deleted)?);
+            }
+        }
+    }
+    let mut record = Vec::new();
+    for (block, piece) in added.deltas() {
+        for position in (0..block.ids.len()).filter(|&position| piece.is_live(position)) {
+            let distribution = block.layout.distribution_at(position);
+            record.clear();
+            block.encode_row(position, &mut record);
+            batch.put(records::delta_key(partition, distribution, block.ids[position]), &record);
+        }
+    }
+    Ok(())
+}
+
+fn encode(deleted: &RoaringBitmap) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(deleted.serialized_size());
+    deleted.serialize_into(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Commit<'_> {
+    fn change_object(&mut self, id: Oid, change: &ObjectChange, logged: &Version) -> Result<()> {
+        self.durable |= change.before.as_ref().is_some_and(|it| !logged.catalog.is_temporary(it))
+            || change.after.as_ref().is_some_and(|it| !self.next.catalog.is_temporary(it));
+        match &change.after {
+            Some(object) => self.batch.put(Space::Catalog.key(id), records::to_json(object)?),
+            None => self.batch.delete(Space::Catalog.key(id)),
+        }
+        match (&change.before, &change.after) {
+            (Some(Object::Sequence(_)), None) => {
+                self.database.sequences.forget(id, &mut self.batch)
+            }
+            (Some(Object::Table(before)), after) => {
+                for partition in before.partitions_not_in(after.as_ref()) {
+                    self.drop_partition(partition)?;
+                }
+                let Some(Object::Table(after)) = after else { return Ok(()) };
+                for key in before.enforced_keys() {
+                    if after.enforced_keys().all(|kept| kept.index != key.index) {
+                        let index = records::index_prefix(before.partition().id, key.index);
+                        self.database.store.delete_prefix(&index, &mut self.batch)?;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn drop_partition(&mut self, partition: PartitionId) -> Result<()> {
+        if let Some(contents) = self.next.partitions.remove(&partition) {
+            self.next.delta_bytes -= contents.delta_bytes();
+            self.retired.extend(contents.files().map(|run| run.file.clone()));
+        }
+        self.database.store.delete_prefix(&records::partition_prefix(partition), &mut self.batch)
+    }
+
+    fn change_rows(
+        &mut self,
+        id: PartitionId,
+        change: &PartitionChange,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let table = self.next.catalog.table(change.table).ok_or_else(concurrent_update)?.clone();
+        let partition = table.partitions.iter().find(|partition| partition.id == id);
+        let Partition { fields, .. } = partition.ok_or_else(concurrent_update)?;
+        self.durable |= self.next.catalog.schema(table.schema).is_none_or(|it| !it.temporary);
+
+        let mut contents = Contents::clone(&self.next.contents(id));
+        self.next.delta_bytes -= contents.delta_bytes();
+        let retired_before = self.retired.len();
+        for (run, positions) in &change.deleted {
+            self.delete_rows(id, &mut contents, *run, positions)?;
+        }
+        if contents.rows == 0 || purpose == Purpose::Move || self.retired.len() > retired_before {
+            contents.summarize(fields);
+        }
+        contents.absorb(&change.added, fields)?;
+        if purpose == Purpose::Change {
+            contents.data_version += 1;
+            if table.enforced_keys().next().is_some() {
+                let deleted: u64 = change.deleted.values().map(|it| it.len()).sum();
+                contents.stale_keys += deleted;
+            }
+        } else if contents.needs_key_sweep() {
+            contents.stale_keys = 0;
+        }
+        self.next.delta_bytes += contents.delta_bytes();
+        self.next.partitions.insert(id, Arc::new(contents));
+        Ok(())
+    }
+
+    fn delete_rows(
+        &mut self,
+        partition: PartitionId,
+        contents: &mut Contents,
+        run: RunId,
+        positions: &RoaringBitmap,
+    ) -> Result<()> {
+        let stored = contents.file(run).cloned();
+        if stored.is_none() {
+            for row in positions.iter().map(|position| row_id(run, position)) {
+                let (piece, position) = contents.find(row).ok_or_else(concurrent_update)?;
+                let distribution = piece.layout().distribution_at(position);
+                self.batch.delete(records::delta_key(partition, distribution, row));
+            }
+        }
+        if contents.delete(run, positions).len() != positions.len() {
+            return Err(concurrent_update());
+        }
+        let Some(before) = stored else { return Ok(()) };
+        let Some(after) = contents.file(run) else {
+            self.batch.delete(records::file_key(partition, run));
+            for group in 0..before.pieces.len() {
+                self.batch.delete(records::deletions_key(partition, run, group));
+            }
+            self.retired.push(before.file);
+            return Ok(());
+        };
+        for (group, (before, after)) in before.pieces.iter().zip(&after.pieces).enumerate() {
+            if let Some(deleted) = &after.deleted
+                && before.live_rows() != after.live_rows()
+            {
+                self.batch.put(records::deletions_key(partition, run, group), encode(deleted)?);
+            }
+        }
+        Ok(())
+    }
+}

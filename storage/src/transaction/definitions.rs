@@ -1,0 +1,130 @@
+//! Changes to the catalog.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use threescore_types::{Result, SqlError, Value, bail};
+
+use super::{LockMode, Transaction, conflicts, keys};
+use crate::catalog::{Distribution, Object, Oid, Partition, Schema, Sequence, Table, View};
+use crate::warehouse::MASTER_ID;
+
+impl Transaction {
+    pub fn new_oid(&self) -> Result<Oid> {
+        self.database().new_oid()
+    }
+
+    /// This connection's temporary schema, if it has one.
+    pub fn temporary_schema(&self) -> Option<Oid> {
+        let id = self.0.temporary_schema.load(Ordering::Relaxed);
+        self.0.state.lock().staging.catalog.schema(id).map(|schema| schema.id)
+    }
+
+    /// As `temporary_schema`, creating it if need be.
+    pub fn create_temporary_schema(&self, owner: Oid) -> Result<Oid> {
+        if let Some(id) = self.temporary_schema() {
+            return Ok(id);
+        }
+        let id = self.new_oid()?;
+        let name = format!("pg_temp_{id}");
+        self.put_schema(Schema { id, name, owner, comment: None, temporary: true })?;
+        self.0.temporary_schema.store(id, Ordering::Relaxed);
+        Ok(id)
+    }
+
+    /// Creates or replaces, by OID, as the other `put` methods do.
+    pub fn put_schema(&self, schema: Schema) -> Result<()> {
+        self.put(Object::Schema(Arc::new(schema)))
+    }
+
+    pub fn put_view(&self, view: View) -> Result<()> {
+        self.put(Object::View(Arc::new(view)))
+    }
+
+    pub fn put_sequence(&self, sequence: Sequence) -> Result<()> {
+        self.put(Object::Sequence(Arc::new(sequence)))
+    }
+
+    /// Also gives a new table its partition, forgets columns that are gone, and builds the index of
+    /// each new enforced key over the existing rows. A column's type may change only to one with
+    /// the same Arrow type and values; otherwise use `truncate` and write the rows again.
+    pub fn put_table(&self, mut table: Table) -> Result<Arc<Table>> {
+        let highest = table.columns.iter().map(|column| column.id).max().unwrap_or(0);
+        table.last_column = table.last_column.max(highest);
+        if table.partitions.is_empty() {
+            let id = self.database().new_run()?;
+            table.partitions.push(Partition { id, fields: Vec::new(), next_field: 0 });
+        }
+        map_columns(&mut table)?;
+        let table = Arc::new(table);
+        let previous = self.catalog().table(table.id).cloned();
+        if let Some(previous) = previous.filter(|it| it.partition().id == table.partition().id) {
+            if ![&previous.distribution, &Distribution::RoundRobin].contains(&&table.distribution) {
+                return Err(SqlError::internal("a table's rows are not in their distributions"));
+            }
+            for key in table.enforced_keys() {
+                if previous.enforced_keys().all(|old| old.index != key.index) {
+                    self.0.state.lock().require_lock(&previous, LockMode::Exclusive)?;
+                    keys::build(self, &table, key)?;
+                }
+            }
+        }
+        self.put(Object::Table(table.clone()))?;
+        Ok(table)
+    }
+
+    /// As `put_table`, but the table ends empty. An earlier `Reader` still reads the old rows.
+    pub fn truncate(&self, mut table: Table) -> Result<Arc<Table>> {
+        table.partitions.clear();
+        self.put_table(table)
+    }
+
+    /// Drops just this object; what depends on it must be dropped too before the commit.
+    pub fn drop_object(&self, id: Oid) -> Result<()> {
+        let mut state = self.0.state.lock();
+        let catalog = &state.staging.catalog;
+        if let Some(object) = catalog.object(id) {
+            state.require_writable(catalog.is_temporary(object))?;
+            state.staging.change_object(id, None);
+        }
+        Ok(())
+    }
+
+    fn put(&self, object: Object) -> Result<()> {
+        let mut state = self.0.state.lock();
+        let temporary = state.staging.catalog.is_temporary(&object);
+        state.require_writable(temporary)?;
+        if self.database().id() == MASTER_ID && matches!(object, Object::Table(_)) && !temporary {
+            return Err(SqlError::unsupported("a table in the master database")
+                .hint("Connect to another database, or make one with CREATE DATABASE."));
+        }
+        conflicts::require_free_names(&state.staging.catalog, &object)?;
+        state.staging.change_object(object.id(), Some(object));
+        Ok(())
+    }
+}
+
+/// Leaves each partition with one field for each column.
+fn map_columns(table: &mut Table) -> Result<()> {
+    for partition in &mut table.partitions {
+        partition.fields.retain(|field| table.columns.iter().any(|it| it.id == field.column));
+        for (index, column) in table.columns.iter().enumerate() {
+            match partition.fields.get_mut(index) {
+                None => partition.add_field(column, Value::Null),
+                Some(field)
+                    if field.column == column.id && field.ty.arrow() == column.ty.arrow() =>
+                {
+                    field.ty = column.ty.clone();
+                }
+                Some(_) => {
+                    bail!(
+                        InternalError,
+                        "column \"{}\" does not match its stored rows",
+                        column.name
+                    )
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,284 @@
+//! Transactions: a snapshot, private changes, and locks.
+//!
+//! Nothing that a transaction does is shared before it commits, so there is nothing to undo: a
+//! rollback forgets the changes, and their files go with the last reference.
+
+mod commit;
+mod conflicts;
+mod definitions;
+mod keys;
+mod locks;
+mod reader;
+mod staging;
+mod writer;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use parking_lot::Mutex;
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+pub use keys::KeyHolder;
+pub use locks::LockMode;
+pub(crate) use locks::{Locks, TransactionId};
+pub use reader::Reader;
+use staging::Staging;
+pub use writer::Writer;
+
+use crate::catalog::{Catalog, Oid, PartitionId, Table};
+use crate::database::{Database, Version};
+use crate::rows::RunId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Isolation {
+    /// Each statement has its own snapshot.
+    #[default]
+    ReadCommitted,
+    /// One snapshot, and no changes to a table that has changed since.
+    RepeatableRead,
+    /// One snapshot, and no changes.
+    Serializable,
+}
+
+/// A handle: clones are the same transaction. Dropping the last one rolls back.
+#[derive(Clone)]
+pub struct Transaction(Arc<Shared>);
+
+struct Shared {
+    id: TransactionId,
+    database: Arc<Database>,
+    /// The OID that the connection's temporary schema has, or had before a rollback; or 0.
+    temporary_schema: Arc<AtomicU32>,
+    state: Mutex<State>,
+}
+
+struct State {
+    isolation: Isolation,
+    has_snapshot: bool,
+    staging: Staging,
+    /// In the order of taking.
+    locks: Vec<(Oid, LockMode)>,
+    /// Rows of these runs may come back with a savepoint.
+    revivable_runs: Range<RunId>,
+    /// The key indexes written to, which are removed at the end unless a commit names them.
+    indexes: HashSet<(Oid, PartitionId, Oid)>,
+}
+
+/// A point to which a transaction can return, any number of times. To release it, drop it.
+pub struct Savepoint {
+    staging: Staging,
+    locks: usize,
+}
+
+impl Transaction {
+    pub(crate) fn begin(database: Arc<Database>, temporary_schema: Arc<AtomicU32>) -> Self {
+        let first_run = database.peek_run();
+        let state = State {
+            isolation: Isolation::default(),
+            has_snapshot: false,
+            staging: Staging::new(database.latest()),
+            locks: Vec::new(),
+            revivable_runs: first_run..first_run,
+            indexes: HashSet::new(),
+        };
+        let id = database.new_transaction_id();
+        Self(Arc::new(Shared { id, database, temporary_schema, state: Mutex::new(state) }))
+    }
+
+    pub fn database(&self) -> &Arc<Database> {
+        &self.0.database
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.0.state.lock().isolation
+    }
+
+    pub fn set_isolation(&self, isolation: Isolation) -> Result<()> {
+        let mut state = self.0.state.lock();
+        if state.has_snapshot && state.isolation != isolation {
+            bail!(
+                ActiveSqlTransaction,
+                "SET TRANSACTION ISOLATION LEVEL must be called before any query"
+            );
+        }
+        state.isolation = isolation;
+        Ok(())
+    }
+
+    /// Takes the statement's snapshot; above READ COMMITTED, only the first time.
+    pub fn start_statement(&self) {
+        let mut state = self.0.state.lock();
+        state.refresh(self.database().latest());
+        state.has_snapshot = true;
+    }
+
+    /// Waits for the lock, then takes a new snapshot: resolve the name and bind again afterwards.
+    /// Any relation's OID may be locked.
+    pub async fn lock(&self, relation: Oid, mode: LockMode) -> Result<()> {
+        self.acquire(relation, mode).await?;
+        // No key can be added now, but one may have been while this waited.
+        let keyed = |table: &Arc<Table>| table.enforced_keys().next().is_some();
+        if mode == LockMode::Insert && self.catalog().table(relation).is_some_and(keyed) {
+            self.acquire(relation, LockMode::Write).await?;
+        }
+        Ok(())
+    }
+
+    async fn acquire(&self, relation: Oid, mode: LockMode) -> Result<()> {
+        if self.0.state.lock().holds(relation, mode) {
+            return Ok(());
+        }
+        self.database().locks.acquire(self.0.id, relation, mode).await?;
+        let mut state = self.0.state.lock();
+        state.locks.push((relation, mode));
+        let latest = self.database().latest();
+        state.refresh(latest.clone());
+        state.require_unchanged(relation, mode, &latest)
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        self.0.state.lock().staging.catalog.clone()
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader(Arc::new(self.0.state.lock().staging.clone()))
+    }
+
+    /// Says of each row whether this call deleted it: false when it was already gone.
+    pub fn delete(&self, table: &Table, row_ids: &[i64]) -> Result<Vec<bool>> {
+        let mut state = self.0.state.lock();
+        state.require_lock(table, LockMode::Write)?;
+        if row_ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(state.staging.change_rows(table).delete(row_ids))
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        let mut state = self.0.state.lock();
+        state.revivable_runs.end = self.database().peek_run();
+        Savepoint { staging: state.staging.clone(), locks: state.locks.len() }
+    }
+
+    /// Also releases the locks taken since.
+    pub fn rollback_to(&self, savepoint: &Savepoint) {
+        let mut state = self.0.state.lock();
+        let base = state.staging.base.clone();
+        state.staging = savepoint.staging.clone();
+        state.staging.rebase(base);
+        let kept = savepoint.locks.min(state.locks.len());
+        self.database().locks.release(self.0.id, &state.locks.split_off(kept));
+    }
+
+    /// Whether `commit` has anything to write, and so may block.
+    pub fn has_changes(&self) -> bool {
+        !self.0.state.lock().staging.is_empty()
+    }
+
+    /// Ends the transaction, whether it succeeds or not.
+    pub fn commit(&self) -> Result<()> {
+        self.commit_as(commit::Purpose::Change)
+    }
+
+    /// Commits changes that leave the same rows in other places.
+    pub(crate) fn commit_move(&self) -> Result<()> {
+        self.commit_as(commit::Purpose::Move)
+    }
+
+    fn commit_as(&self, purpose: commit::Purpose) -> Result<()> {
+        let mut state = self.0.state.lock();
+        let result = match state.staging.is_empty() {
+            true => Ok(()),
+            false => commit::commit(self.database(), &state.staging, purpose),
+        };
+        self.0.end(&mut state);
+        result
+    }
+
+    pub fn rollback(&self) {
+        self.0.end(&mut self.0.state.lock());
+    }
+}
+
+impl Shared {
+    fn end(&self, state: &mut State) {
+        let latest = self.database.latest();
+        if let Err(error) = keys::remove_unnamed(&self.database, &latest, state.indexes.drain()) {
+            tracing::warn!("could not remove an unused key index: {error}");
+        }
+        self.database.locks.release(self.id, &std::mem::take(&mut state.locks));
+        state.staging = Staging::new(latest);
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.end(&mut self.state.lock());
+    }
+}
+
+impl State {
+    fn refresh(&mut self, latest: Arc<Version>) {
+        if !self.has_snapshot || self.isolation == Isolation::ReadCommitted {
+            self.staging.rebase(latest);
+        }
+    }
+
+    fn holds(&self, relation: Oid, mode: LockMode) -> bool {
+        self.locks.iter().rev().any(|held| held.0 == relation && held.1 >= mode)
+    }
+
+    /// The check that lets an old snapshot write. Inserts do not depend on the rows that are there.
+    fn require_unchanged(&mut self, relation: Oid, mode: LockMode, latest: &Version) -> Result<()> {
+        let base = self.staging.base.clone();
+        if base.catalog.object(relation) != latest.catalog.object(relation) {
+            return Err(concurrent_update());
+        }
+        let Some(table) = base.catalog.table(relation).filter(|_| mode > LockMode::Insert) else {
+            return Ok(());
+        };
+        let partition = table.partition().id;
+        let (ours, newest) = (base.contents(partition), latest.contents(partition));
+        if ours.data_version != newest.data_version {
+            return Err(concurrent_update());
+        }
+        if !Arc::ptr_eq(&ours, &newest) {
+            // The tuple mover has given the same rows new ids, and those are the ones to delete.
+            let mut base = Version::clone(&base);
+            base.partitions.insert(partition, newest);
+            self.staging.rebase(Arc::new(base));
+        }
+        Ok(())
+    }
+
+    fn require_writable(&self, temporary: bool) -> Result<()> {
+        if self.isolation == Isolation::Serializable && !temporary {
+            return Err(SqlError::unsupported("writing in a SERIALIZABLE transaction")
+                .hint("Use REPEATABLE READ or READ COMMITTED."));
+        }
+        Ok(())
+    }
+
+    /// A table that this transaction made needs no lock.
+    fn require_lock(&self, table: &Table, mode: LockMode) -> Result<()> {
+        let catalog = &self.staging.catalog;
+        let temporary = catalog.schema(table.schema).is_some_and(|schema| schema.temporary);
+        self.require_writable(temporary)?;
+        if catalog.table(table.id).is_none_or(|current| current.partitions != table.partitions) {
+            return Err(concurrent_update());
+        }
+        let new = self.staging.objects.get(&table.id).is_some_and(|it| it.before.is_none());
+        if !(new || self.holds(table.id, mode)) {
+            let name = &table.name;
+            return Err(SqlError::internal(format_args!("table \"{name}\" lacks a {mode:?} lock")));
+        }
+        Ok(())
+    }
+}
+
+fn concurrent_update() -> SqlError {
+    sql_error!(SerializationFailure, "could not serialize access due to concurrent update")
+        .hint("The transaction might succeed if retried.")
+}

@@ -1,0 +1,277 @@
+//! A data directory: its logins, its databases, and what they share.
+//!
+//! `master` is a database like the others, whose store also lists the logins and the databases. A
+//! database exists exactly while that list names it; a folder that it does not name is litter.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+use rocksdb::WriteBatch;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+use crate::catalog::{FIRST_LOGIN, Oid};
+use crate::database::{Connection, Database, Resources};
+use crate::format::directory::{Directory, file_error};
+use crate::format::records::{self, Space};
+use crate::mover;
+use crate::rows::SegmentCache;
+use crate::store::StoreBudget;
+
+pub const MASTER: &str = "master";
+/// Where PostgreSQL's tools connect when they are given no database.
+const MASTER_ALIAS: &str = "postgres";
+pub(crate) const MASTER_ID: Oid = 1;
+
+/// How long DROP DATABASE waits for sessions that are on their way out.
+const DISCONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const RUN_BYTES_MIN: u64 = 16 << 20;
+const RUN_BYTES_MAX: u64 = 256 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// For the segment cache. A load also takes up to a quarter of this, and at most 512 MiB.
+    pub segment_cache_bytes: u64,
+    /// For RocksDB's block cache and write buffers, over all databases.
+    pub row_cache_bytes: u64,
+}
+
+/// Has no `Debug`, so that the verifier cannot reach a log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Login {
+    pub id: Oid,
+    pub name: String,
+    pub verifier: String,
+    pub superuser: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DatabaseInfo {
+    pub id: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub comment: Option<String>,
+}
+
+pub struct Warehouse {
+    master: Arc<Database>,
+    logins: RwLock<BTreeMap<String, Login>>,
+    databases: RwLock<BTreeMap<String, DatabaseInfo>>,
+    /// Databases open on first use. Whoever creates, opens or drops one holds this lock.
+    open: Mutex<HashMap<Oid, Arc<Database>>>,
+    resources: Resources,
+    mover: Mutex<Option<JoinHandle<()>>>,
+    /// Last, so that the lock outlives the stores.
+    directory: Directory,
+}
+
+impl Warehouse {
+    /// Creates the directory if need be. It starts with `master` alone, and no logins.
+    pub fn open(path: &Path, options: Options) -> Result<Arc<Self>> {
+        let directory = Directory::lock(path)?;
+        let resources = Resources {
+            stores: StoreBudget::new(options.row_cache_bytes),
+            segments: SegmentCache::new(options.segment_cache_bytes),
+            run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
+                as usize,
+            mover: mover::Requests::default(),
+        };
+        let folder = directory.database(MASTER_ID);
+        if !directory.is_formatted()? {
+            if directory.database_folders()?.iter().any(|id| *id != MASTER_ID) {
+                let path = path.display();
+                bail!(DataCorrupted, "data directory \"{path}\" has databases but no format file");
+            }
+            Database::create(&folder, FIRST_LOGIN, &resources)?;
+            directory.mark_formatted()?;
+        }
+        let master = Arc::new(Database::open(MASTER_ID, MASTER, &folder, &resources)?);
+        let logins = read_list(&master, Space::Logins, |login: &Login| &login.name)?;
+        let mut databases = read_list(&master, Space::Databases, |it: &DatabaseInfo| &it.name)?;
+        databases.entry(MASTER.into()).or_insert_with(|| DatabaseInfo {
+            id: MASTER_ID,
+            name: MASTER.into(),
+            owner: FIRST_LOGIN,
+            comment: None,
+        });
+        for id in directory.database_folders()? {
+            if databases.values().all(|database| database.id != id) {
+                remove_folder(&directory.database(id))?;
+            }
+        }
+        Ok(Arc::new(Self {
+            open: Mutex::new(HashMap::from([(MASTER_ID, master.clone())])),
+            master,
+            logins: RwLock::new(logins),
+            databases: RwLock::new(databases),
+            mover: Mutex::new(Some(mover::start(resources.mover.clone())?)),
+            resources,
+            directory,
+        }))
+    }
+
+    pub fn login(&self, name: &str) -> Option<Login> {
+        self.logins.read().get(name).cloned()
+    }
+
+    pub fn logins(&self) -> Vec<Login> {
+        self.logins.read().values().cloned().collect()
+    }
+
+    /// The first login gets the OID `FIRST_LOGIN`.
+    pub fn create_login(&self, name: &str, verifier: &str, superuser: bool) -> Result<Login> {
+        let mut logins = self.logins.write();
+        if logins.contains_key(name) {
+            bail!(DuplicateObject, "role \"{name}\" already exists");
+        }
+        let id = if logins.is_empty() { FIRST_LOGIN } else { self.master.new_oid()? };
+        let login = Login { id, name: name.into(), verifier: verifier.into(), superuser };
+        self.record(Space::Logins, id, &login)?;
+        logins.insert(name.into(), login.clone());
+        Ok(login)
+    }
+
+    pub fn set_verifier(&self, name: &str, verifier: &str) -> Result<()> {
+        let mut logins = self.logins.write();
+        let Some(login) = logins.get_mut(name) else {
+            bail!(UndefinedObject, "role \"{name}\" does not exist");
+        };
+        let changed = Login { verifier: verifier.into(), ..login.clone() };
+        self.record(Space::Logins, changed.id, &changed)?;
+        *login = changed;
+        Ok(())
+    }
+
+    /// Includes `master`.
+    pub fn databases(&self) -> Vec<DatabaseInfo> {
+        self.databases.read().values().cloned().collect()
+    }
+
+    /// `postgres` is another name of `master`.
+    pub fn database(&self, name: &str) -> Option<DatabaseInfo> {
+        self.databases.read().get(if name == MASTER_ALIAS { MASTER } else { name }).cloned()
+    }
+
+    pub fn create_database(&self, name: &str, owner: Oid) -> Result<()> {
+        let _turn = self.open.lock();
+        if self.database(name).is_some() {
+            bail!(DuplicateDatabase, "database \"{name}\" already exists");
+        }
+        let id = self.master.new_oid()?;
+        Database::create(&self.directory.database(id), owner, &self.resources)?;
+        self.put_database(DatabaseInfo { id, name: name.into(), owner, comment: None })
+    }
+
+    /// Fails if the database still has connections after a short wait.
+    pub fn drop_database(&self, name: &str) -> Result<()> {
+        let deadline = Instant::now() + DISCONNECT_PATIENCE;
+        loop {
+            let mut open = self.open.lock();
+            let id = self.existing(name)?.id;
+            if id == MASTER_ID {
+                bail!(WrongObjectType, "cannot drop the master database");
+            }
+            let connections = open.get(&id).map_or(0, |database| database.connections());
+            if connections == 0 {
+                let mut batch = WriteBatch::default();
+                batch.delete(Space::Databases.key(id));
+                self.master.store.write(batch)?;
+                self.master.store.sync()?;
+                self.databases.write().remove(name);
+                open.remove(&id);
+                drop(open);
+                return remove_folder(&self.directory.database(id));
+            }
+            drop(open);
+            if Instant::now() >= deadline {
+                return Err(in_use(name, connections));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub fn comment_on_database(&self, name: &str, comment: Option<String>) -> Result<()> {
+        let _turn = self.open.lock();
+        self.put_database(DatabaseInfo { comment, ..self.existing(name)? })
+    }
+
+    pub fn connect(&self, database: &str) -> Result<Connection> {
+        let mut open = self.open.lock();
+        let DatabaseInfo { id, name, .. } = self.existing(database)?;
+        if let Some(database) = open.get(&id) {
+            return Ok(Connection::new(database.clone()));
+        }
+        let folder = self.directory.database(id);
+        let database = Arc::new(Database::open(id, &name, &folder, &self.resources)?);
+        open.insert(id, database.clone());
+        Ok(Connection::new(database))
+    }
+
+    /// Stops background work and saves what makes the next start quick.
+    pub fn close(&self) {
+        self.resources.mover.stop();
+        let Some(mover) = self.mover.lock().take() else { return };
+        if mover.join().is_err() {
+            tracing::warn!("the tuple mover had stopped on a panic");
+        }
+        for database in self.open.lock().values() {
+            if let Err(error) = database.close() {
+                tracing::warn!("could not close database {:?}: {error}", database.name());
+            }
+        }
+    }
+
+    fn existing(&self, name: &str) -> Result<DatabaseInfo> {
+        self.database(name)
+            .ok_or_else(|| sql_error!(InvalidCatalogName, "database \"{name}\" does not exist"))
+    }
+
+    fn put_database(&self, database: DatabaseInfo) -> Result<()> {
+        self.record(Space::Databases, database.id, &database)?;
+        self.databases.write().insert(database.name.clone(), database);
+        Ok(())
+    }
+
+    fn record(&self, space: Space, id: Oid, record: &impl Serialize) -> Result<()> {
+        self.master.store.put(&space.key(id), &records::to_json(record)?)?;
+        self.master.store.sync()
+    }
+}
+
+impl Drop for Warehouse {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn read_list<T: DeserializeOwned>(
+    master: &Database,
+    space: Space,
+    name: impl Fn(&T) -> &String,
+) -> Result<BTreeMap<String, T>> {
+    let mut list = BTreeMap::new();
+    master.store.scan(&space.prefix(), |_, record| {
+        let entry = records::from_json(record, "login or database")?;
+        list.insert(name(&entry).clone(), entry);
+        Ok(())
+    })?;
+    Ok(list)
+}
+
+fn remove_folder(folder: &Path) -> Result<()> {
+    std::fs::remove_dir_all(folder).map_err(file_error("remove", folder))
+}
+
+fn in_use(name: &str, connections: usize) -> SqlError {
+    let sessions = match connections {
+        1 => "is 1 other session".to_owned(),
+        count => format!("are {count} other sessions"),
+    };
+    sql_error!(ObjectInUse, "database \"{name}\" is being accessed by other users")
+        .detail(format!("There {sessions} using the database."))
+}
