@@ -46,6 +46,8 @@ pub use vector::Vector;
 pub use window::{WindowFunction, resolve_window};
 
 fn register_all(registry: &mut registry::Registry) {
+    aggregate::register(registry);
+    numeric::register(registry);
     array::register(registry);
     conditional::register(registry);
     datetime::register(registry);

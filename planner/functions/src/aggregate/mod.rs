@@ -1,11 +1,32 @@
-//! Aggregates.
+//! Aggregates, with PostgreSQL's result types.
+//!
+//! Each is a [`Fold`](fold::Fold): the running state of many groups, which can be exported and
+//! merged. Most reduce their rows to a small state as they come ([`reducer`]). Those that need the
+//! rows themselves, and any with DISTINCT or ORDER BY, keep them until the end ([`collect`]).
+
+mod adapter;
+mod collect;
+mod combine;
+mod fold;
+mod list;
+mod moments;
+mod ordered_set;
+mod reducer;
+mod sum;
+mod variance;
 
 use std::sync::Arc;
 
-use datafusion_expr::Accumulator;
+use arrow::compute::SortOptions;
+use datafusion_expr::{Accumulator, AggregateUDF};
 use threescore_types::{Result, SqlError, SqlType, Value};
 
-use crate::{Argument, Context};
+use self::adapter::{Recipe, Single};
+use self::collect::{Collect, Finish};
+use self::fold::Fold;
+use crate::registry::Registry;
+use crate::resolve::resolve;
+use crate::{Argument, Context, Kind};
 
 /// An aggregate once resolved.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -18,17 +39,86 @@ pub struct AggregateFunction {
     pub ordered_set: bool,
 }
 
-pub fn resolve_aggregate(name: &str, _arguments: &[Argument]) -> Result<Arc<AggregateFunction>> {
-    Err(SqlError::unsupported(name))
+pub(crate) fn register(registry: &mut Registry) {
+    let mut declare = |signature: &str| {
+        registry.declare(Kind::Aggregate, signature).not_strict();
+    };
+    sum::declare(&mut declare);
+    combine::declare(&mut declare);
+    variance::declare(&mut declare);
+    moments::declare(&mut declare);
+    list::declare(&mut declare);
+    ordered_set::declare(&mut declare);
+}
+
+/// `count(*)` is `count` without arguments.
+pub fn resolve_aggregate(name: &str, arguments: &[Argument]) -> Result<Arc<AggregateFunction>> {
+    let mut resolved = resolve(Kind::Aggregate, name, arguments)?;
+    let mut function = AggregateFunction {
+        name: name.to_owned(),
+        arguments: resolved.arguments,
+        returns: resolved.results.remove(0),
+        ordered_set: ordered_set::NAMES.contains(&name),
+    };
+    match name {
+        "sum" => sum::refine(&mut function),
+        "min" | "max" => combine::refine_extreme(&mut function)?,
+        "array_agg" if function.arguments[0].element().is_some() => {
+            return Err(SqlError::unsupported("an array of more than one dimension")
+                .hint("Use jsonb_agg to collect arrays."));
+        }
+        _ if function.ordered_set => ordered_set::refine(&mut function, arguments)?,
+        _ => {}
+    }
+    Ok(Arc::new(function))
 }
 
 impl AggregateFunction {
-    pub fn accumulator(&self, _context: &Arc<Context>) -> Result<Box<dyn Accumulator>> {
-        Err(SqlError::unsupported(&self.name))
+    /// The aggregate for DataFusion. Its inputs are the arguments and then the keys of `order`;
+    /// `count(*)` takes one input that is never null.
+    pub fn udaf(
+        &self,
+        distinct: bool,
+        order: &[(SqlType, SortOptions)],
+        context: &Arc<Context>,
+    ) -> Arc<AggregateUDF> {
+        let recipe = Recipe { function: self.clone(), distinct, order: order.to_vec() };
+        Arc::new(adapter::udaf(recipe, context.clone()))
+    }
+
+    /// For window frames: it can be evaluated again and again, and retracts rows if that is exact.
+    pub fn accumulator(&self, context: &Arc<Context>) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Single::new(self.fold(false, &[], context)?)))
     }
 
     /// The result over no rows.
     pub fn empty_value(&self) -> Value {
-        if self.name == "count" { Value::Int(0) } else { Value::Null }
+        match self.name.as_str() {
+            "count" | "regr_count" => Value::Int(0),
+            name => ordered_set::hypothetical_rank(name, Default::default()).unwrap_or(Value::Null),
+        }
+    }
+
+    fn fold(
+        &self,
+        distinct: bool,
+        order: &[(SqlType, SortOptions)],
+        context: &Arc<Context>,
+    ) -> Result<Box<dyn Fold>> {
+        let (finish, shows_order): (Finish, _) = match self.reducing_fold() {
+            Some(fold) if !distinct && order.is_empty() => return Ok(fold),
+            Some(_) => (collect::finish_by_reducing, false),
+            None if self.ordered_set => (ordered_set::finish, true),
+            None => (list::finish, true),
+        };
+        Ok(Box::new(Collect::new(self, distinct, order, shows_order, finish, context)?))
+    }
+
+    /// The fold that needs only a small state for each group, if there is one.
+    fn reducing_fold(&self) -> Option<Box<dyn Fold>> {
+        (sum::fold(self))
+            .or_else(|| combine::fold(self))
+            .or_else(|| variance::fold(self))
+            .or_else(|| moments::fold(self))
     }
 }

@@ -4,13 +4,30 @@
 //! is derived from its operands': numeric(15,2) * numeric(16,2) is numeric(31,4). Where that proves
 //! that the result fits, no row is checked.
 
+mod arithmetic;
+mod float;
+mod integer;
 pub(crate) mod lanes;
 pub(crate) mod number;
+mod rounding;
+pub(crate) mod transcendental;
+mod trigonometry;
 
 use threescore_types::{Decimal, Result, SqlError, SqlType, Value, decimal, sql_error};
 
+use crate::registry::Registry;
+
 /// A type that needs over 38 digits keeps its scale only up to here, which leaves 18 for the rest.
 const CAPPED_SCALE_MAX: u8 = 20;
+
+pub(crate) fn register(registry: &mut Registry) {
+    integer::register(registry);
+    float::register(registry);
+    trigonometry::register(registry);
+    arithmetic::register(registry);
+    rounding::register(registry);
+    transcendental::register(registry);
+}
 
 /// A constant as the numeric of its own digits, or a double precision if no numeric holds it.
 pub fn numeric_literal(text: &str) -> Result<(Value, SqlType)> {

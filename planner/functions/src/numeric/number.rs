@@ -9,7 +9,7 @@ use arrow::datatypes::{
 };
 use bigdecimal::BigDecimal;
 use threescore_types::decimal::{self, DIGITS_MAX, digit_count, divide_rounding, pow10, rescale};
-use threescore_types::{Decimal, Result, SqlError, SqlType, Value, sql_error};
+use threescore_types::{Decimal, Result, SqlError, SqlType, sql_error};
 
 use crate::{Input, Output};
 
@@ -65,11 +65,6 @@ impl Number {
 
     pub fn to_f64(self) -> f64 {
         decimal::to_f64(self.digits, self.scale as u32)
-    }
-
-    /// Rounded to the numeric type, which must hold it.
-    pub fn to_value(self, ty: &SqlType) -> Result<Value> {
-        decimal::fit(self.digits, self.scale, target_of(ty)).map(Value::Decimal)
     }
 
     /// The nearest integer, if `T` holds it.
