@@ -36,6 +36,11 @@ pub struct SetCall<'a> {
 }
 
 impl SetFunction {
+    /// Whether it returns `record`, so that the query must list its columns.
+    pub fn needs_columns(&self) -> bool {
+        matches!(&self.columns[..], [RecordField { ty: SqlType::Record(fields), .. }] if fields.is_empty())
+    }
+
     /// The rows for one row of arguments.
     pub fn call(&self, arguments: &[Value], context: &Context) -> Result<Batches> {
         if self.strict && arguments.iter().any(Value::is_null) {

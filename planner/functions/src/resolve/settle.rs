@@ -25,7 +25,8 @@ pub(super) fn settle(entry: &'static Entry, arguments: &[Argument]) -> Result<Re
         (Parameter::Any, _) => Ok(SqlType::Text),
         (Parameter::AnyCompatible, SqlType::Unknown) => Ok(SqlType::Text),
         (Parameter::AnyCompatibleArray, SqlType::Unknown) => Ok(SqlType::array_of(SqlType::Text)),
-        (Parameter::Record, _) | (_, SqlType::Unknown) => Err(sql_error!(
+        (Parameter::Record, _) => Ok(SqlType::Record([].into())),
+        (_, SqlType::Unknown) => Err(sql_error!(
             DatatypeMismatch,
             "could not determine polymorphic type because input has type unknown"
         )),
