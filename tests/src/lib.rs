@@ -1,1 +1,10 @@
+//! What the tests in `suite/` share: the real binary as a [`Server`], a [`Client`] that speaks to
+//! it over TLS, and PostgreSQL as the [`Oracle`]. Anything unexpected here panics, failing the test.
 
+mod client;
+mod oracle;
+mod server;
+
+pub use client::{Answer, Client, describe};
+pub use oracle::Oracle;
+pub use server::{ADMIN_PASSWORD, Server, binary};

@@ -1,0 +1,31 @@
+//! Writes one test function for each `.slt` file under `sql/`.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-changed=sql");
+    let mut files = Vec::new();
+    collect(Path::new("sql"), &mut files)?;
+    files.sort();
+    let tests = files.iter().map(|file| {
+        let stem = file.strip_prefix("sql").unwrap_or(file).with_extension("");
+        let name = stem.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("#[tokio::test]\nasync fn {name}() {{ run_on_threescore({file:?}).await }}\n")
+    });
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    fs::write(out.join("sql_files.rs"), tests.collect::<String>())?;
+    fs::write(out.join("sql_paths.rs"), format!("{files:?}"))
+}
+
+fn collect(directory: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            collect(&path, files)?;
+        } else if path.extension().is_some_and(|extension| extension == "slt") {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
