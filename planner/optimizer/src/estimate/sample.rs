@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, concat, filter, max, min};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use threescore_exec::Evaluator;
 use threescore_plan::{ColumnId, Expr, Scan, ScanColumn};
 use threescore_storage::Chunk;
 use threescore_types::{Result, SqlError};
@@ -59,19 +60,17 @@ impl Estimator<'_> {
             ScanColumn::Stored(index) => Some((*id, *index)),
             ScanColumn::RowId => None,
         });
-        let (layout, indexes): (Vec<_>, Vec<_>) =
-            stored.clone().filter(|(id, _)| read.contains(id)).unzip();
+        let (layout, indexes): (Vec<_>, Vec<_>) = stored.clone().filter(|(id, _)| read.contains(id)).unzip();
         if layout.len() < read.len() || predicate.is_volatile() {
             return Err(SqlError::internal("these filters cannot be sampled"));
         }
-        let evaluate =
-            |_: &RecordBatch| -> Result<ArrayRef> { Err(SqlError::unsupported("sampling")) };
+        let evaluator = Evaluator::new(&predicate, &layout, self.columns, &Arc::new(self.context.clone()))?;
         let chunks = self.reader.chunks(&scan.table)?;
         let step = if whole { 1 } else { chunks.len().div_ceil(SAMPLE_CHUNKS).max(1) };
         let mut sample = Sample::default();
         for chunk in chunks.iter().step_by(step).filter(|chunk| chunk.rows() > 0) {
             let batch = read_runs(chunk, &indexes, &runs(chunk.rows(), whole))?;
-            let passed = evaluate(&batch)?;
+            let passed = evaluator.evaluate(&batch)?;
             let passed = passed.as_boolean();
             sample.tried += batch.num_rows();
             sample.passed += passed.true_count();
@@ -103,7 +102,6 @@ fn read_runs(chunk: &Chunk, columns: &[usize], runs: &[ops::Range<usize>]) -> Re
     }
     let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options =
-        RecordBatchOptions::new().with_row_count(Some(runs.iter().map(|run| run.len()).sum()));
+    let options = RecordBatchOptions::new().with_row_count(Some(runs.iter().map(|run| run.len()).sum()));
     Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }
