@@ -34,10 +34,12 @@ impl Client {
         for message in self.0.simple_query(sql).await? {
             match message {
                 SimpleQueryMessage::RowDescription(columns) => {
-                    next.columns = Some(columns.iter().map(|column| column.name().into()).collect());
+                    next.columns =
+                        Some(columns.iter().map(|column| column.name().into()).collect());
                 }
                 SimpleQueryMessage::Row(row) => {
-                    next.rows.push((0..row.len()).map(|at| row.get(at).map(String::from)).collect());
+                    next.rows
+                        .push((0..row.len()).map(|at| row.get(at).map(String::from)).collect());
                 }
                 SimpleQueryMessage::CommandComplete(count) => {
                     last = Answer { count, ..std::mem::take(&mut next) };

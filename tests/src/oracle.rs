@@ -35,7 +35,8 @@ impl Oracle {
         if is_root() {
             chown(path, Some(NOBODY), Some(NOBODY)).expect("root can give a directory away");
         }
-        let initdb = ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"];
+        let initdb =
+            ["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"];
         require(program("initdb", path).args(initdb));
         let options = format!("-c listen_addresses= -k '{}' -p 5432 -F", path.display());
         require(program("pg_ctl", path).args(["start", "-D", "data", "-l", "log", "-o", &options]));

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -44,11 +45,16 @@ impl Server {
 
     /// Starts with this text as its configuration file.
     pub fn with_config(toml: &str) -> Self {
-        let directory = tempfile::tempdir().expect("a temporary directory");
-        fs::write(directory.path().join("threescore.toml"), toml).expect("a configuration file");
-        let mut server = Self { directory, process: None, port: 0 };
+        let mut server = Self::unstarted(toml);
         server.restart();
         server
+    }
+
+    /// Only the directory and the configuration file, for tests of the first start.
+    pub fn unstarted(toml: &str) -> Self {
+        let directory = tempfile::tempdir().expect("a temporary directory");
+        fs::write(directory.path().join("threescore.toml"), toml).expect("a configuration file");
+        Self { directory, process: None, port: 0 }
     }
 
     /// Changes with each restart.
@@ -62,7 +68,8 @@ impl Server {
 
     /// What the latest start has printed, on either stream.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.directory.path().join("log")).unwrap_or_default()).into()
+        String::from_utf8_lossy(&fs::read(self.directory.path().join("log")).unwrap_or_default())
+            .into()
     }
 
     /// The command that serves this directory.
@@ -76,11 +83,16 @@ impl Server {
 
     /// Starts it on the same data, first stopping it cleanly if it is running.
     pub fn restart(&mut self) {
+        self.restart_with(self.command());
+    }
+
+    /// As [`Self::restart`], with a [`Self::command`] that has other arguments or variables.
+    pub fn restart_with(&mut self, mut command: Command) {
         if self.process.is_some() {
             assert!(self.stop().success(), "the server did not stop cleanly");
         }
         let log = File::create(self.directory.path().join("log")).expect("a log file");
-        let spawned = self.command().stdout(log.try_clone().expect("a log file")).stderr(log).spawn();
+        let spawned = command.stdout(log.try_clone().expect("a log file")).stderr(log).spawn();
         self.process = Some(spawned.unwrap_or_else(|error| {
             panic!("could not run {}: {error}; scripts/test builds it", binary().display())
         }));
@@ -122,9 +134,14 @@ impl Server {
     pub fn tls_config(&self) -> ClientConfig {
         let path = self.data_dir().join("tls/certificate.pem");
         let mut roots = RootCertStore::empty();
-        let certificate = CertificateDer::from_pem_file(path).expect("the server made a certificate");
+        let certificate =
+            CertificateDer::from_pem_file(path).expect("the server made a certificate");
         roots.add(certificate).expect("the certificate is valid");
-        ClientConfig::builder()
+        #[expect(deprecated, reason = "ring is the provider that the server is built with")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .expect("ring has the default versions")
             .with_root_certificates(roots)
             .with_no_client_auth()
     }

@@ -79,7 +79,10 @@ impl AsyncDB for Connection {
             Some(text) => text,
         };
         let rows = answer.rows.into_iter().map(|row| row.into_iter().map(cell).collect());
-        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; columns.len()], rows: rows.collect() })
+        Ok(DBOutput::Rows {
+            types: vec![DefaultColumnType::Any; columns.len()],
+            rows: rows.collect(),
+        })
     }
 
     async fn shutdown(&mut self) {}

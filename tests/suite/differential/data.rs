@@ -34,7 +34,10 @@ pub const LAYOUTS: [Layout; 4] = [
     Layout { name: "by_a", distributions: &["HASH(a)"] },
     Layout { name: "by_keys", distributions: &["HASH(id)", "HASH(b)", "HASH(a)", "HASH(s)"] },
     Layout { name: "dealt", distributions: &["ROUND_ROBIN"] },
-    Layout { name: "mixed", distributions: &["REPLICATE", "HASH(id)", "ROUND_ROBIN", "HASH(a, b)"] },
+    Layout {
+        name: "mixed",
+        distributions: &["REPLICATE", "HASH(id)", "ROUND_ROBIN", "HASH(a, b)"],
+    },
 ];
 
 /// Creates every table, and fills the large one. Without a layout it is for PostgreSQL.

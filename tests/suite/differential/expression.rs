@@ -22,8 +22,14 @@ impl Generator {
         match self.between(0, 9) {
             0 => format!("CASE WHEN {} THEN {x} ELSE {y} END", self.predicate(scope, size - 1)),
             1 => format!("CASE WHEN {} THEN {x} END", self.predicate(scope, size - 1)),
-            2 => format!("CASE {} WHEN 1 THEN {x} WHEN 2 THEN {y} END", self.leaf(scope, Type::Integer)),
-            3 => format!("{}({x}, {y})", self.pick(&["coalesce", "coalesce", "nullif", "greatest", "least"])),
+            2 => format!(
+                "CASE {} WHEN 1 THEN {x} WHEN 2 THEN {y} END",
+                self.leaf(scope, Type::Integer)
+            ),
+            3 => format!(
+                "{}({x}, {y})",
+                self.pick(&["coalesce", "coalesce", "nullif", "greatest", "least"])
+            ),
             _ => self.operation(scope, ty, &x, &y),
         }
     }
@@ -63,7 +69,9 @@ impl Generator {
                 format!("round({x} / nullif({y}, 0), 2)"),
                 format!("({integer})::numeric"),
             ],
-            Type::Float => vec![format!("({x} + {y})"), format!("({x} * {integer})"), format!("(- {x})")],
+            Type::Float => {
+                vec![format!("({x} + {y})"), format!("({x} * {integer})"), format!("(- {x})")]
+            }
             Type::Text => vec![
                 format!("({x} || {y})"),
                 format!("concat({x}, {integer})"),
@@ -71,7 +79,10 @@ impl Generator {
                 format!("substr({x}, 1, 1)"),
                 format!("({integer})::text"),
             ],
-            Type::Date => vec![format!("({x} + ({integer})::integer)"), format!("date_trunc('month', {x})::date")],
+            Type::Date => vec![
+                format!("({x} + ({integer})::integer)"),
+                format!("date_trunc('month', {x})::date"),
+            ],
             Type::Boolean => vec![format!("({x} = {y})"), format!("(NOT {x})")],
         };
         self.pick(&choices)
@@ -85,7 +96,10 @@ impl Generator {
                 3..=4 => format!("({p} OR {q})"),
                 5 => format!("(({p} AND {q}) OR ({} AND {p}))", self.predicate(scope, 0)),
                 6 => format!("(NOT {p})"),
-                _ => format!("({p} IS {})", self.pick(&["TRUE", "NOT TRUE", "FALSE", "NOT FALSE", "UNKNOWN"])),
+                _ => format!(
+                    "({p} IS {})",
+                    self.pick(&["TRUE", "NOT TRUE", "FALSE", "NOT FALSE", "UNKNOWN"])
+                ),
             };
         }
         if scope.depth > 0 && self.chance(0.3) {
@@ -97,12 +111,21 @@ impl Generator {
         match (self.between(0, 11), ty) {
             (0, _) => format!("({x} IS {not}NULL)"),
             (1, _) => format!("({x} IS {not}DISTINCT FROM {})", self.leaf(scope, ty)),
-            (2, _) => format!("({x} {not}BETWEEN {} AND {})", self.literal(ty), self.leaf(scope, ty)),
-            (3, _) => format!("({x} {not}IN ({}))", self.list(1, 4, |this| this.leaf(&Scope::default(), ty))),
+            (2, _) => {
+                format!("({x} {not}BETWEEN {} AND {})", self.literal(ty), self.leaf(scope, ty))
+            }
+            (3, _) => format!(
+                "({x} {not}IN ({}))",
+                self.list(1, 4, |this| this.leaf(&Scope::default(), ty))
+            ),
             (4, _) => format!("({x} {not}IN ({}))", self.list(1, 3, |this| this.leaf(scope, ty))),
-            (5, Type::Text) => format!("({x} {not}LIKE '{}')", self.pick(&["a%", "%b", "_", "%a%e%", "%"])),
+            (5, Type::Text) => {
+                format!("({x} {not}LIKE '{}')", self.pick(&["a%", "%b", "_", "%a%e%", "%"]))
+            }
             (5, Type::Integer) => format!("({x} {op} {})", self.leaf(scope, Type::Numeric)),
-            (5, Type::Date) => format!("({x} {op} TIMESTAMP '2024-02-29 {}:00')", self.pick(&["00", "12"])),
+            (5, Type::Date) => {
+                format!("({x} {op} TIMESTAMP '2024-02-29 {}:00')", self.pick(&["00", "12"]))
+            }
             (6..=8, _) => format!("({x} {op} {})", self.literal(ty)),
             _ => format!("({x} {op} {})", self.expression(scope, ty, size)),
         }
@@ -128,7 +151,11 @@ impl Generator {
         match self.between(0, 4) {
             0 | 1 => format!("({not}EXISTS ({query}))"),
             2 | 3 => format!("(({operands}) {not}IN ({query}))"),
-            _ => format!("(({operands}) {} {} ({query}))", self.pick(&COMPARISONS), self.pick(&["ANY", "ALL"])),
+            _ => format!(
+                "(({operands}) {} {} ({query}))",
+                self.pick(&COMPARISONS),
+                self.pick(&["ANY", "ALL"])
+            ),
         }
     }
 
@@ -163,7 +190,11 @@ impl Generator {
 
     /// Its arguments read only local columns, so that it belongs to this query and not an outer one.
     fn aggregate_call(&mut self, scope: &Scope, ty: Type, distinct: &str, over: &str) -> String {
-        let scope = &Scope { outer: Vec::new(), depth: scope.depth.min(self.between(0, 4) / 4), ..scope.clone() };
+        let scope = &Scope {
+            outer: Vec::new(),
+            depth: scope.depth.min(self.between(0, 4) / 4),
+            ..scope.clone()
+        };
         let (x, other) = (self.expression(scope, ty, 1), self.any_type());
         let filter = match self.chance(0.15) {
             true => format!(" FILTER (WHERE {}){over}", self.predicate(scope, 0)),
@@ -196,14 +227,28 @@ impl Generator {
         let total = format!("{order}, {}", every.join(", "));
         let (frame, x) = (self.frame(), self.operand(&scope.local, ty));
         match (self.between(0, 8), ty) {
-            (0, Type::Integer) => format!("{}() OVER ({order})", self.pick(&["rank", "dense_rank"])),
-            (1, Type::Integer) => format!("{} OVER ({total})", self.pick(&["row_number()", "ntile(3)"])),
-            (0..=2, _) => format!("{}({x}, {}) OVER ({total})", self.pick(&["lag", "lead"]), self.between(0, 2)),
-            (3, _) => format!("{}({x}) OVER ({total} ROWS {frame})", self.pick(&["first_value", "last_value"])),
+            (0, Type::Integer) => {
+                format!("{}() OVER ({order})", self.pick(&["rank", "dense_rank"]))
+            }
+            (1, Type::Integer) => {
+                format!("{} OVER ({total})", self.pick(&["row_number()", "ntile(3)"]))
+            }
+            (0..=2, _) => format!(
+                "{}({x}, {}) OVER ({total})",
+                self.pick(&["lag", "lead"]),
+                self.between(0, 2)
+            ),
+            (3, _) => format!(
+                "{}({x}) OVER ({total} ROWS {frame})",
+                self.pick(&["first_value", "last_value"])
+            ),
             (4, _) => self.aggregate_call(scope, ty, "", &format!(" OVER ({total} ROWS {frame})")),
-            (5, _) => self.aggregate_call(scope, ty, "", &format!(" OVER ({order} GROUPS {frame})")),
+            (5, _) => {
+                self.aggregate_call(scope, ty, "", &format!(" OVER ({order} GROUPS {frame})"))
+            }
             (6, _) => {
-                let (key, direction) = (self.operand(&scope.local, Type::Integer), self.direction());
+                let (key, direction) =
+                    (self.operand(&scope.local, Type::Integer), self.direction());
                 let over = format!(" OVER ({partition}ORDER BY {key}{direction} RANGE {frame})");
                 self.aggregate_call(scope, ty, "", &over)
             }
@@ -213,10 +258,18 @@ impl Generator {
     }
 
     fn frame(&mut self) -> String {
-        let bounds = ["UNBOUNDED PRECEDING", "2 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "UNBOUNDED FOLLOWING"];
+        let bounds = [
+            "UNBOUNDED PRECEDING",
+            "2 PRECEDING",
+            "1 PRECEDING",
+            "CURRENT ROW",
+            "1 FOLLOWING",
+            "UNBOUNDED FOLLOWING",
+        ];
         let start = self.between(0, 4);
         let end = self.between(start.max(1), 5);
-        let exclude = self.pick(&["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"]);
+        let exclude =
+            self.pick(&["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"]);
         format!("BETWEEN {} AND {}{exclude}", bounds[start], bounds[end])
     }
 }

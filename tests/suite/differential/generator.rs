@@ -108,21 +108,36 @@ impl Generator {
     }
 
     /// Between `low` and `high` items, joined by commas.
-    pub fn list(&mut self, low: usize, high: usize, mut item: impl FnMut(&mut Self) -> String) -> String {
+    pub fn list(
+        &mut self,
+        low: usize,
+        high: usize,
+        mut item: impl FnMut(&mut Self) -> String,
+    ) -> String {
         (0..self.between(low, high)).map(|_| item(self)).collect::<Vec<_>>().join(", ")
     }
 
     pub fn literal(&mut self, ty: Type) -> String {
         match ty {
-            Type::Integer => self.pick(&["0", "1", "1", "2", "2", "3", "4", "5", "7", "(-1)"]).into(),
-            Type::Numeric => self.pick(&["0.00", "0.25", "1.00", "1.5", "2.00", "2.75", "(-0.50)"]).into(),
-            Type::Float => format!("'{}'::float8", self.pick(&["0", "0.5", "1", "2", "-1.5", "NaN"])),
+            Type::Integer => {
+                self.pick(&["0", "1", "1", "2", "2", "3", "4", "5", "7", "(-1)"]).into()
+            }
+            Type::Numeric => {
+                self.pick(&["0.00", "0.25", "1.00", "1.5", "2.00", "2.75", "(-0.50)"]).into()
+            }
+            Type::Float => {
+                format!("'{}'::float8", self.pick(&["0", "0.5", "1", "2", "-1.5", "NaN"]))
+            }
             Type::Text => {
-                let text = self.pick(&["", "a", "a", "b", "c", "ab", "B", "é", "a rather long text"]);
+                let text =
+                    self.pick(&["", "a", "a", "b", "c", "ab", "B", "é", "a rather long text"]);
                 format!("'{text}'::text")
             }
             Type::Date => {
-                format!("DATE '{}'", self.pick(&["2023-12-31", "2024-02-28", "2024-02-29", "2024-03-01"]))
+                format!(
+                    "DATE '{}'",
+                    self.pick(&["2023-12-31", "2024-02-28", "2024-02-29", "2024-03-01"])
+                )
             }
             Type::Boolean => self.pick(&["true", "false"]).into(),
         }

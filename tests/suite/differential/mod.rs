@@ -29,7 +29,8 @@ const DIFFERENCES_SHOWN: usize = 8;
 const ROWS_SHOWN: usize = 6;
 
 fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
+    std::env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
 }
 
 #[tokio::test]
@@ -47,14 +48,19 @@ async fn generated_queries_get_the_answers_of_postgresql() {
         while compared < end && differences.len() < DIFFERENCES_MAX {
             let sql = generator.statement();
             generated += 1;
-            assert!(generated < 2 * compared + 100, "PostgreSQL refuses most queries, such as {sql}");
+            assert!(
+                generated < 2 * compared + 100,
+                "PostgreSQL refuses most queries, such as {sql}"
+            );
             if let Ok(expected) = rig.postgres.ask(&sql).await {
                 compared += 1;
-                differences.extend(rig.difference(&sql, canonical(expected), compared as usize).await);
+                differences
+                    .extend(rig.difference(&sql, canonical(expected), compared as usize).await);
             }
         }
         if !differences.is_empty() {
-            let script = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("differential-{seed}.sql"));
+            let script =
+                Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("differential-{seed}.sql"));
             std::fs::write(&script, data::tables(None) + &rows).expect("a file for the data");
             eprintln!("The data is in {}", script.display());
         }
@@ -99,7 +105,12 @@ impl Rig {
     }
 
     /// Runs the query in two layouts, and unoptimized in a third. Each takes its turn.
-    async fn difference(&self, sql: &str, expected: Vec<String>, turn: usize) -> Option<(String, String)> {
+    async fn difference(
+        &self,
+        sql: &str,
+        expected: Vec<String>,
+        turn: usize,
+    ) -> Option<(String, String)> {
         let mut reports = Vec::new();
         let runs = [("on", &self.optimized), ("on", &self.optimized), ("off", &self.unoptimized)];
         for (offset, (optimizer, clients)) in runs.into_iter().enumerate() {
@@ -107,7 +118,11 @@ impl Rig {
             let fault = match clients[layout].ask(sql).await.map(canonical) {
                 Ok(actual) if actual == expected => continue,
                 Ok(actual) => {
-                    format!("lacks {:?}, has extra {:?}", surplus(&expected, &actual), surplus(&actual, &expected))
+                    format!(
+                        "lacks {:?}, has extra {:?}",
+                        surplus(&expected, &actual),
+                        surplus(&actual, &expected)
+                    )
                 }
                 Err(error) if error.as_db_error().is_some() => describe(&error),
                 Err(error) => panic!("{sql}\nlost its connection: {}", describe(&error)),

@@ -4,7 +4,10 @@ use super::data::{COLUMNS, LARGE_ROWS, SMALL_TABLES};
 use super::generator::{Generator, Operand, Scope, Type};
 
 pub fn table_columns(alias: &str) -> Vec<Operand> {
-    COLUMNS.iter().map(|(name, _, ty)| Operand { sql: format!("{alias}.{name}"), ty: *ty }).collect()
+    COLUMNS
+        .iter()
+        .map(|(name, _, ty)| Operand { sql: format!("{alias}.{name}"), ty: *ty })
+        .collect()
 }
 
 fn query_columns(alias: &str, types: &[Type]) -> Vec<Operand> {
@@ -30,8 +33,10 @@ impl Generator {
             }
             4..=6 => {
                 let select = self.select(scope, types);
-                let keys: Vec<_> = (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
-                let (limit, offset) = (self.pick(&["0", "1", "2", "3", "5", "ALL"]), self.pick(&[0, 0, 1, 2]));
+                let keys: Vec<_> =
+                    (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
+                let (limit, offset) =
+                    (self.pick(&["0", "1", "2", "3", "5", "ALL"]), self.pick(&[0, 0, 1, 2]));
                 format!("{select} ORDER BY {} LIMIT {limit} OFFSET {offset}", keys.join(", "))
             }
             _ => self.select(scope, types),
@@ -82,7 +87,15 @@ impl Generator {
         let mut conjuncts = Vec::new();
         let joins = if scope.outer.is_empty() { [0, 0, 1, 1, 2, 3] } else { [0, 0, 0, 0, 1, 1] };
         for _ in 0..self.pick(&joins) {
-            let kind = self.pick(&["JOIN", "JOIN", "CROSS JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
+            let kind = self.pick(&[
+                "JOIN",
+                "JOIN",
+                "CROSS JOIN",
+                "LEFT JOIN",
+                "LEFT JOIN",
+                "RIGHT JOIN",
+                "FULL JOIN",
+            ]);
             let is_lateral = scope.depth > 0 && !kind.starts_with(['R', 'F']) && self.chance(0.2);
             let (relation, added) = match is_lateral {
                 true => self.lateral(&scope.with(columns.clone())),
@@ -130,7 +143,10 @@ impl Generator {
             28 => return self.constructed(&scope.with(Vec::new()), &alias),
             29 | 30 => {
                 let first = self.between(1, LARGE_ROWS);
-                let sql = format!("(SELECT * FROM large WHERE id BETWEEN {first} AND {}) AS {alias}", first + 11);
+                let sql = format!(
+                    "(SELECT * FROM large WHERE id BETWEEN {first} AND {}) AS {alias}",
+                    first + 11
+                );
                 return (sql, table_columns(&alias));
             }
             _ => {
@@ -160,7 +176,11 @@ impl Generator {
         let (sql, ty) = match self.between(0, 2) {
             0 => {
                 let rows = self.list(1, 3, |this| {
-                    format!("({}, {})", this.expression(scope, Type::Integer, 1), this.expression(scope, ty, 1))
+                    format!(
+                        "({}, {})",
+                        this.expression(scope, Type::Integer, 1),
+                        this.expression(scope, ty, 1)
+                    )
                 });
                 (format!("(VALUES {rows})"), ty)
             }
@@ -169,8 +189,14 @@ impl Generator {
                 let (name, all) = (self.name("w"), self.pick(&["", " ALL"]));
                 let end = self.expression(scope, Type::Integer, 0);
                 let step = format!("SELECT x + 1, y FROM {name} WHERE x < {end} % 5");
-                let seed = format!("SELECT ({start} % 3)::bigint, {}", self.expression(scope, ty, 0));
-                (format!("(WITH RECURSIVE {name} (x, y) AS ({seed} UNION{all} {step}) SELECT * FROM {name})"), ty)
+                let seed =
+                    format!("SELECT ({start} % 3)::bigint, {}", self.expression(scope, ty, 0));
+                (
+                    format!(
+                        "(WITH RECURSIVE {name} (x, y) AS ({seed} UNION{all} {step}) SELECT * FROM {name})"
+                    ),
+                    ty,
+                )
             }
         };
         (format!("{sql} AS {alias} (c1, c2)"), query_columns(alias, &[Type::Integer, ty]))

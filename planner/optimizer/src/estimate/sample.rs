@@ -60,11 +60,13 @@ impl Estimator<'_> {
             ScanColumn::Stored(index) => Some((*id, *index)),
             ScanColumn::RowId => None,
         });
-        let (layout, indexes): (Vec<_>, Vec<_>) = stored.clone().filter(|(id, _)| read.contains(id)).unzip();
+        let (layout, indexes): (Vec<_>, Vec<_>) =
+            stored.clone().filter(|(id, _)| read.contains(id)).unzip();
         if layout.len() < read.len() || predicate.is_volatile() {
             return Err(SqlError::internal("these filters cannot be sampled"));
         }
-        let evaluator = Evaluator::new(&predicate, &layout, self.columns, &Arc::new(self.context.clone()))?;
+        let evaluator =
+            Evaluator::new(&predicate, &layout, self.columns, &Arc::new(self.context.clone()))?;
         let chunks = self.reader.chunks(&scan.table)?;
         let step = if whole { 1 } else { chunks.len().div_ceil(SAMPLE_CHUNKS).max(1) };
         let mut sample = Sample::default();
@@ -102,6 +104,7 @@ fn read_runs(chunk: &Chunk, columns: &[usize], runs: &[ops::Range<usize>]) -> Re
     }
     let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options = RecordBatchOptions::new().with_row_count(Some(runs.iter().map(|run| run.len()).sum()));
+    let options =
+        RecordBatchOptions::new().with_row_count(Some(runs.iter().map(|run| run.len()).sum()));
     Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }

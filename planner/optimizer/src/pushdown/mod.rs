@@ -6,7 +6,7 @@
 mod implied;
 mod join;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use threescore_functions::Context;
@@ -189,17 +189,16 @@ fn divide(predicates: Vec<Expr>, can_pass: impl Fn(&Expr) -> bool) -> (Vec<Expr>
     let mut held = false;
     predicates.into_iter().partition(|predicate| {
         let passes =
-            !predicate.is_volatile() && !(held && is_hazard(predicate)) && can_pass(predicate);
+            !(predicate.is_volatile() || held && is_hazard(predicate)) && can_pass(predicate);
         held |= !passes;
         passes
     })
 }
 
 /// Without repeats, and with those that cannot fail first.
-fn in_trial_order(predicates: Vec<Expr>) -> Vec<Expr> {
-    let mut predicates = predicates;
+fn in_trial_order(mut predicates: Vec<Expr>) -> Vec<Expr> {
     if predicates.len() > 1 {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let first: Vec<bool> =
             predicates.iter().map(|expr| seen.insert(expr) || expr.is_volatile()).collect();
         predicates = predicates
