@@ -170,15 +170,3 @@ impl Lowering {
         })
     }
 }
-
-trait Pending {
-    fn udaf(
-        &self,
-        _: bool,
-        _: &[(threescore_types::SqlType, arrow::compute::SortOptions)],
-        _: &std::sync::Arc<threescore_functions::Context>,
-    ) -> std::sync::Arc<datafusion_expr::AggregateUDF> {
-        unreachable!()
-    }
-}
-impl Pending for threescore_functions::AggregateFunction {}

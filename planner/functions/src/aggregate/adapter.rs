@@ -126,7 +126,7 @@ impl GroupsAccumulator for Grouped {
         group_count: usize,
     ) -> Result<()> {
         self.fold.grow(group_count);
-        self.fold.update(inputs, &Rows::grouped(groups, filter)).map_err(to_datafusion)
+        self.fold.update(inputs, &Rows::grouped(groups, group_count, filter)).map_err(to_datafusion)
     }
 
     fn merge_batch(
@@ -136,7 +136,7 @@ impl GroupsAccumulator for Grouped {
         group_count: usize,
     ) -> Result<()> {
         self.fold.grow(group_count);
-        self.fold.merge(states, &Rows::grouped(groups, None)).map_err(to_datafusion)
+        self.fold.merge(states, &Rows::grouped(groups, group_count, None)).map_err(to_datafusion)
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
@@ -156,7 +156,7 @@ impl GroupsAccumulator for Grouped {
         let groups: Vec<_> = (0..inputs[0].len()).collect();
         let mut fold = self.definition.fold()?;
         fold.grow(groups.len());
-        let updated = fold.update(inputs, &Rows::grouped(&groups, filter));
+        let updated = fold.update(inputs, &Rows::grouped(&groups, groups.len(), filter));
         updated.and_then(|()| fold.export(groups.len())).map_err(to_datafusion)
     }
 

@@ -56,9 +56,10 @@ pub(super) fn finish_by_reducing(gathered: &Gathered) -> Result<ArrayRef> {
     let fold = gathered.function.reducing_fold();
     let mut fold = fold.ok_or_else(|| SqlError::internal("the aggregate does not reduce"))?;
     let groups = gathered.groups().enumerate().flat_map(|(group, rows)| rows.map(move |_| group));
-    fold.grow(gathered.groups().len());
-    fold.update(&gathered.columns, &Rows::grouped(&groups.collect::<Vec<_>>(), None))?;
-    fold.results(gathered.groups().len())
+    let count = gathered.groups().len();
+    fold.grow(count);
+    fold.update(&gathered.columns, &Rows::grouped(&groups.collect::<Vec<_>>(), count, None))?;
+    fold.results(count)
 }
 
 /// Turns some of the input columns into bytes that compare as SQL does.

@@ -58,11 +58,11 @@ impl<'a> Rows<'a> {
         Self { length, groups: None, filter: None }
     }
 
-    pub fn grouped(groups: &'a [usize], filter: Option<&BooleanArray>) -> Self {
+    pub fn grouped(groups: &'a [usize], group_count: usize, filter: Option<&BooleanArray>) -> Self {
         let filter = filter.and_then(|filter| {
             NullBuffer::union(Some(&NullBuffer::new(filter.values().clone())), filter.nulls())
         });
-        Self { length: groups.len(), groups: Some(groups), filter }
+        Self { length: groups.len(), groups: (group_count != 1).then_some(groups), filter }
     }
 
     #[inline]
