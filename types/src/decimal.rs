@@ -3,6 +3,8 @@
 //! Throughout, a target of `None` is the unconstrained numeric, with 38 digits on each side of the
 //! point. Rounding is half away from zero.
 
+use std::sync::LazyLock;
+
 use arrow::datatypes::i256;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode};
@@ -126,19 +128,38 @@ pub fn not_finite() -> SqlError {
         .hint("Use double precision, which has both.")
 }
 
+/// Exact division by `5^exponent`, done by multiplying: a multiple of it times its inverse modulo
+/// 2^256 is the quotient, and any other number gives something larger than any quotient.
+struct PowerOfFive {
+    exponent: u32,
+    inverse: i256,
+    quotient_max: i256,
+}
+
+static POWERS_OF_FIVE: LazyLock<[PowerOfFive; 6]> = LazyLock::new(|| {
+    [32, 16, 8, 4, 2, 1].map(|exponent| {
+        let power = i256::from(5).wrapping_pow(exponent);
+        // Newton's method doubles the number of correct bits each time.
+        let inverse = (0..8).fold(i256::ONE, |inverse, _| {
+            inverse.wrapping_mul(i256::from(2).wrapping_sub(power.wrapping_mul(inverse)))
+        });
+        PowerOfFive { exponent, inverse, quotient_max: i256::MAX.wrapping_div(power) }
+    })
+});
+
 /// Drops the zeros that end the fraction, and gives the scale that is left.
-pub fn trim(mut digits: i256, mut scale: u32) -> (i256, u32) {
-    for step in [32, 16, 8, 4, 2, 1] {
-        // A multiple of 10^n is a multiple of 2^n, which is far cheaper to rule out.
-        while step <= scale && digits.trailing_zeros() >= step {
-            let (quotient, remainder) = divide(digits, pow10(step));
-            if remainder != i256::ZERO {
+pub fn trim(digits: i256, mut scale: u32) -> (i256, u32) {
+    let mut size = digits.wrapping_abs();
+    for &PowerOfFive { exponent, inverse, quotient_max } in POWERS_OF_FIVE.iter() {
+        while exponent <= scale && size.trailing_zeros() >= exponent {
+            let quotient = (size >> exponent as u8).wrapping_mul(inverse);
+            if quotient.is_negative() || quotient > quotient_max {
                 break;
             }
-            (digits, scale) = (quotient, scale - step);
+            (size, scale) = (quotient, scale - exponent);
         }
     }
-    (digits, scale)
+    (if digits.is_negative() { size.wrapping_neg() } else { size }, scale)
 }
 
 /// The nearest float.

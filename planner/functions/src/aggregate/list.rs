@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::nullif;
-use threescore_types::{Result, SqlError, SqlType};
+use threescore_types::{Result, SqlType, Value, bail, json};
 
 use super::collect::Gathered;
 use super::reducer::column;
+use crate::json::{write_key, write_value};
 
 pub(super) fn declare(declare: &mut dyn FnMut(&str)) {
     declare("string_agg(text, text) -> text");
@@ -40,7 +41,14 @@ pub(super) fn finish(gathered: &Gathered) -> Result<ArrayRef> {
             let parts: Vec<_> = parts.collect();
             Ok((!parts.is_empty()).then(|| parts.concat()))
         }),
-        _ => Err(SqlError::unsupported(&function.name)),
+        returns => column(gathered.groups(), returns, |rows| {
+            let text = match function.arguments.len() {
+                _ if rows.is_empty() => return Ok(None),
+                1 => json_array(gathered, rows)?,
+                _ => json_object(gathered, rows)?,
+            };
+            Ok(Some(if *returns == SqlType::Jsonb { json::normalize(&text)? } else { text }))
+        }),
     }
 }
 
@@ -49,4 +57,36 @@ fn joined(columns: &[ArrayRef], rows: Range<usize>) -> impl Iterator<Item = (usi
     let present = rows.filter(|row| columns[0].is_valid(*row));
     let parts = present.flat_map(|row| [(1, row), (0, row)]).skip(1);
     parts.filter(|(index, row)| columns[*index].is_valid(*row))
+}
+
+fn json_array(gathered: &Gathered, rows: Range<usize>) -> Result<String> {
+    let ty = &gathered.function.arguments[0];
+    let is_nested = ty.element().is_some() || matches!(ty, SqlType::Record(_));
+    let mut text = String::from("[");
+    for row in rows.clone() {
+        let value = Value::from_array(&gathered.columns[0], row);
+        if row > rows.start {
+            text.push_str(if is_nested && !value.is_null() { ", \n " } else { ", " });
+        }
+        write_value(&value, ty, &gathered.context.style, &mut text)?;
+    }
+    Ok(text + "]")
+}
+
+fn json_object(gathered: &Gathered, rows: Range<usize>) -> Result<String> {
+    let (types, style) = (&gathered.function.arguments, &gathered.context.style);
+    let mut text = String::from("{ ");
+    for row in rows.clone() {
+        let [key, value] = [0, 1].map(|index| Value::from_array(&gathered.columns[index], row));
+        if key.is_null() {
+            bail!(InvalidParameterValue, "field name must not be null");
+        }
+        if row > rows.start {
+            text.push_str(", ");
+        }
+        write_key(&key, &types[0], style, &mut text)?;
+        text.push_str(" : ");
+        write_value(&value, &types[1], style, &mut text)?;
+    }
+    Ok(text + " }")
 }
