@@ -106,6 +106,7 @@ sql_states! {
     AmbiguousParameter = "42P08",
     AmbiguousAlias = "42P09",
     InvalidColumnReference = "42P10",
+    InvalidCursorDefinition = "42P11",
     InvalidTableDefinition = "42P16",
     InvalidObjectDefinition = "42P17",
     IndeterminateDatatype = "42P18",

@@ -1,25 +1,141 @@
-//! Reads statements.
+//! Reads statements by recursive descent, leaving queries, expressions and types to sqlparser.
 
-use threescore_types::{Result, SqlError};
+mod alter;
+mod copy;
+mod create;
+mod dml;
+mod drop;
+mod errors;
+mod options;
+mod reader;
+mod session;
+mod table;
+mod utility;
 
-use crate::{Parsed, Source, ast};
+use std::sync::Arc;
+
+use sqlparser::tokenizer::Token;
+use threescore_types::Result;
+
+use self::reader::Reader;
+use crate::{Ddl, Parsed, Source, Statement, ast, limits};
+
+/// PostgreSQL's commands that are refused whole.
+const UNSUPPORTED_COMMANDS: &[&str] = &[
+    "call",
+    "checkpoint",
+    "cluster",
+    "do",
+    "grant",
+    "import foreign schema",
+    "listen",
+    "load",
+    "notify",
+    "reassign owned",
+    "refresh materialized view",
+    "reindex",
+    "revoke",
+    "security label",
+    "prepare transaction",
+    "commit prepared",
+    "rollback prepared",
+];
 
 /// Reads every statement of a message. Empty statements are left out.
-pub fn parse(_text: &str) -> Result<Vec<Parsed>> {
-    Err(SqlError::unsupported("parsing"))
+pub fn parse(text: &str) -> Result<Vec<Parsed>> {
+    limits::check_size(text)?;
+    let source = Arc::new(Source::new(text));
+    let mut reader = Reader::new(&source)?;
+    let mut statements = Vec::new();
+    loop {
+        while reader.eat_token(&Token::SemiColon) {}
+        if *reader.peek() == Token::EOF {
+            return Ok(statements);
+        }
+        let statement = reader.written(Reader::statement)?;
+        if !reader.at_end() {
+            return Err(reader.unexpected());
+        }
+        let source = source.clone();
+        statements.push(Parsed { statement: statement.tree, source, text: statement.text });
+    }
 }
 
 /// Reads a query that the catalog keeps as text.
-pub fn parse_query(_text: &str) -> Result<(Box<ast::Query>, Source)> {
-    Err(SqlError::unsupported("parsing"))
+pub fn parse_query(text: &str) -> Result<(Box<ast::Query>, Source)> {
+    parse_whole(text, |reader| reader.query())
 }
 
 /// Reads an expression that the catalog keeps as text.
-pub fn parse_expression(_text: &str) -> Result<(ast::Expr, Source)> {
-    Err(SqlError::unsupported("parsing"))
+pub fn parse_expression(text: &str) -> Result<(ast::Expr, Source)> {
+    parse_whole(text, |reader| reader.expression())
 }
 
 /// Reads a type's name.
-pub fn parse_type(_text: &str) -> Result<ast::DataType> {
-    Err(SqlError::unsupported("parsing"))
+pub fn parse_type(text: &str) -> Result<ast::DataType> {
+    Ok(parse_whole(text, |reader| reader.data_type())?.0)
+}
+
+fn parse_whole<T>(text: &str, read: impl FnOnce(&mut Reader) -> Result<T>) -> Result<(T, Source)> {
+    limits::check_size(text)?;
+    let source = Source::new(text);
+    let mut reader = Reader::new(&source)?;
+    let tree = read(&mut reader)?;
+    while reader.eat_token(&Token::SemiColon) {}
+    if *reader.peek() != Token::EOF {
+        return Err(reader.unexpected());
+    }
+    Ok((tree, source))
+}
+
+impl From<Ddl> for Statement {
+    fn from(ddl: Ddl) -> Self {
+        Self::Ddl(Box::new(ddl))
+    }
+}
+
+impl Reader<'_> {
+    fn statement(&mut self) -> Result<Statement> {
+        if self.at_query_or_dml() {
+            return self.query_or_dml();
+        }
+        self.refuse("", UNSUPPORTED_COMMANDS)?;
+        let unknown = self.mark();
+        let Token::Word(word) = self.peek() else {
+            return Err(self.unexpected());
+        };
+        let command = word.quote_style.is_none().then(|| word.value.to_ascii_lowercase());
+        self.advance();
+        match command.as_deref().unwrap_or_default() {
+            "create" => self.create(),
+            "alter" => self.alter().map(Statement::from),
+            "drop" => self.drop(),
+            "comment" => self.comment().map(Statement::from),
+            "truncate" => self.truncate().map(Statement::from),
+            "copy" => self.copy(),
+            "begin" => self.begin(false),
+            "start" => self.begin(true),
+            "commit" | "end" => self.commit(),
+            "rollback" | "abort" => self.rollback(),
+            "savepoint" => self.savepoint(),
+            "release" => self.release(),
+            "lock" => self.lock(),
+            "set" => self.set(),
+            "reset" => self.setting_or_all().map(Statement::Reset),
+            "show" => self.setting_or_all().map(Statement::Show),
+            "discard" => self.discard(),
+            "unlisten" => self.unlisten(),
+            "prepare" => self.prepare(),
+            "execute" => self.execute(),
+            "deallocate" => self.deallocate(),
+            "declare" => self.declare(),
+            "fetch" => self.fetch(false),
+            "move" => self.fetch(true),
+            "close" => self.name_or_all().map(Statement::Close),
+            "explain" => self.explain(),
+            "analyze" | "analyse" => self.analyze(),
+            "vacuum" => self.vacuum(),
+            _ => Err(errors::unexpected(self.source, unknown)),
+        }
+    }
 }

@@ -180,6 +180,8 @@ pub struct Explain {
     pub costs: bool,
     /// Whether the total times are shown.
     pub summary: bool,
+    /// Whether each operator's time is shown.
+    pub timing: bool,
     pub format: ExplainFormat,
     /// A query, DML, EXECUTE, DECLARE or CREATE TABLE AS.
     pub statement: Statement,

@@ -1,0 +1,157 @@
+//! ALTER of tables, views, sequences, indexes and schemas.
+
+use sqlparser::tokenizer::Token;
+use threescore_types::{Result, SqlError};
+
+use super::create::UNSUPPORTED_OBJECTS;
+use super::reader::Reader;
+use crate::{AlterAction, ColumnChange, Ddl, RelationKind, SequenceOptions};
+
+pub(super) const RELATION_KINDS: &[(&str, RelationKind)] = &[
+    ("table", RelationKind::Table),
+    ("view", RelationKind::View),
+    ("sequence", RelationKind::Sequence),
+    ("index", RelationKind::Index),
+];
+
+const UNSUPPORTED_ACTIONS: &[&str] = &[
+    "alter constraint",
+    "attach partition",
+    "cluster on",
+    "depends on",
+    "detach partition",
+    "disable",
+    "enable",
+    "force row level security",
+    "inherit",
+    "merge range",
+    "no force",
+    "no inherit",
+    "not of",
+    "of",
+    "rebuild",
+    "reorganize",
+    "replica identity",
+    "reset",
+    "set",
+    "split range",
+    "switch",
+];
+
+impl Reader<'_> {
+    pub(super) fn alter(&mut self) -> Result<Ddl> {
+        if self.eat("schema") {
+            let name = self.name()?;
+            if self.eat("owner to") {
+                return Ok(Ddl::SetSchemaOwner { name, owner: self.role()? });
+            }
+            self.refuse("ALTER SCHEMA ...", &["transfer"])?;
+            self.expect("rename to")?;
+            return Ok(Ddl::RenameSchema { name, to: self.name()? });
+        }
+        self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
+        self.refuse("ALTER", &["database", "table all in", "index all"])?;
+        let kind = self.choice(RELATION_KINDS)?;
+        let if_exists = self.eat("if exists");
+        let name = self.table_name()?;
+        let actions = if self.eat("rename") {
+            vec![self.rename()?]
+        } else if self.eat("set schema") {
+            vec![AlterAction::SetSchema(self.name()?)]
+        } else if kind == RelationKind::Sequence && !self.at_any(&["owner", "set"]) {
+            let mut options = SequenceOptions::default();
+            if !self.sequence_option(&mut options)? {
+                return Err(self.unexpected());
+            }
+            while self.sequence_option(&mut options)? {}
+            vec![AlterAction::SetSequenceOptions(Box::new(options))]
+        } else {
+            self.list(|reader| reader.alter_action(kind))?
+        };
+        Ok(Ddl::Alter { kind, name, if_exists, actions })
+    }
+
+    fn rename(&mut self) -> Result<AlterAction> {
+        if self.eat("to") {
+            return self.name().map(AlterAction::Rename);
+        }
+        let constraint = self.eat_choice(&[("constraint", true), ("column", false)]) == Some(true);
+        let name = self.name()?;
+        self.expect("to")?;
+        let to = self.name()?;
+        Ok(match constraint {
+            true => AlterAction::RenameConstraint { name, to },
+            false => AlterAction::RenameColumn { name, to },
+        })
+    }
+
+    fn alter_action(&mut self, kind: RelationKind) -> Result<AlterAction> {
+        self.refuse(&format!("ALTER {} ...", kind.noun().to_uppercase()), UNSUPPORTED_ACTIONS)?;
+        if self.eat("owner to") {
+            self.role().map(AlterAction::SetOwner)
+        } else if self.eat("validate constraint") {
+            self.name().map(AlterAction::ValidateConstraint)
+        } else if self.eat("add") {
+            if self.at_table_constraint() {
+                return self.table_constraint().map(AlterAction::AddConstraint);
+            }
+            self.eat("column");
+            let if_not_exists = self.eat("if not exists");
+            let (column, constraints) = self.column_definition()?;
+            Ok(AlterAction::AddColumn { column: Box::new(column), constraints, if_not_exists })
+        } else if self.eat("drop") {
+            let constraint = self.eat_choice(&[("constraint", true), ("column", false)]);
+            let (if_exists, name, cascade) = (self.eat("if exists"), self.name()?, self.cascade());
+            Ok(match constraint {
+                Some(true) => AlterAction::DropConstraint { name, if_exists, cascade },
+                _ => AlterAction::DropColumn { name, if_exists, cascade },
+            })
+        } else {
+            self.expect("alter")?;
+            self.eat("column");
+            Ok(AlterAction::AlterColumn { name: self.name()?, change: self.column_change()? })
+        }
+    }
+
+    fn column_change(&mut self) -> Result<ColumnChange> {
+        let lacking = ["set statistics", "set storage", "set compression", "reset", "drop expression"];
+        self.refuse("ALTER COLUMN ...", &lacking)?;
+        if self.at("set") && *self.peek_nth(1) == Token::LParen {
+            return Err(self.here(SqlError::unsupported("setting a column's options")));
+        }
+        if self.eat_any(&["type", "set data type"]) {
+            let ty = self.data_type()?;
+            self.collation()?;
+            let using = self.after("using", Self::expression)?.map(Box::new);
+            Ok(ColumnChange::Type { ty, using })
+        } else if self.eat("set default") {
+            Ok(ColumnChange::Default(Some(Box::new(self.written(Self::expression)?))))
+        } else if self.eat("drop default") {
+            Ok(ColumnChange::Default(None))
+        } else if self.eat("set not null") {
+            Ok(ColumnChange::NotNull(true))
+        } else if self.eat("drop not null") {
+            Ok(ColumnChange::NotNull(false))
+        } else if self.eat("add generated") {
+            Ok(ColumnChange::AddIdentity(Box::new(self.identity()?)))
+        } else if self.eat("drop identity") {
+            Ok(ColumnChange::DropIdentity { if_exists: self.eat("if exists") })
+        } else {
+            self.identity_change()
+        }
+    }
+
+    fn identity_change(&mut self) -> Result<ColumnChange> {
+        let (mut always, mut options) = (None, SequenceOptions::default());
+        loop {
+            if self.eat("set generated") {
+                always = Some(self.generated_always()?);
+            } else if !((self.at("restart") || self.eat("set")) && self.sequence_option(&mut options)?) {
+                return Err(self.unexpected());
+            }
+            if !self.at_any(&["set", "restart"]) {
+                return Ok(ColumnChange::SetIdentity { always, options: Box::new(options) });
+            }
+        }
+    }
+}
