@@ -10,9 +10,11 @@ pub mod limits;
 mod parser;
 mod source;
 mod statement;
+mod stored;
 
 pub use parser::{parse, parse_expression, parse_query, parse_type};
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
 pub use sqlparser::ast;
 pub use sqlparser::tokenizer::Span;
 pub use statement::*;
+pub use stored::{rewrite_columns, rewrite_sequences};

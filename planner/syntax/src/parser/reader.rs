@@ -2,31 +2,17 @@
 //!
 //! Words are matched by their spelling, in phrases: `eat("if not exists")` takes all three or none.
 
-use sqlparser::ast::VisitMut;
-use sqlparser::dialect::{Dialect, Precedence};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use threescore_types::{Result, SqlError, sql_error};
 
 use super::errors;
-use crate::dialect::Threescore;
+use crate::dialect::{Threescore, is_column_name, prepare_tokens};
 use crate::{Role, Source, Written, ast, identifier, limits};
-
-/// The words that PostgreSQL does not take as the name of a table or column, in order.
-const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization binary \
-    both case cast check collate collation column concurrently constraint create cross \
-    current_catalog current_date current_role current_schema current_time current_timestamp \
-    current_user default deferrable desc distinct do else end except false fetch for foreign \
-    freeze from full grant group having ilike in initially inner intersect into is isnull join \
-    lateral leading left like limit localtime localtimestamp natural not notnull null offset on \
-    only or order outer overlaps placing primary references returning right select session_user \
-    similar some symmetric table tablesample then to trailing true union unique user using \
-    variadic verbose when where window with";
 
 pub(super) struct Reader<'a> {
     parser: Parser<'static>,
     pub(super) source: &'a Source,
-    needs_balancing: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -42,11 +28,12 @@ impl<'a> Reader<'a> {
             let message = r#"zero-length delimited identifier at or near """""#;
             return Err(sql_error!(SyntaxError, "{message}").at(source.position(token.span)));
         }
-        let needs_balancing = limits::check_chains(&tokens)?;
+        let tokens = prepare_tokens(tokens)?;
+        limits::check_chains(&tokens)?;
         let parser = Parser::new(&Threescore)
             .with_recursion_limit(limits::NESTING_MAX)
             .with_tokens_with_locations(tokens);
-        Ok(Self { parser, source, needs_balancing })
+        Ok(Self { parser, source })
     }
 
     pub(super) fn peek(&self) -> &Token {
@@ -54,7 +41,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn peek_nth(&self, ahead: usize) -> &Token {
-        &self.parser.peek_nth_token_ref(ahead).token
+        &self.parser.token_at(self.parser.index() + ahead).token
     }
 
     pub(super) fn advance(&mut self) {
@@ -147,24 +134,17 @@ impl<'a> Reader<'a> {
     ) -> Result<Written<T>> {
         let start = self.mark().start;
         let tree = read(self)?;
-        let last = (0..self.parser.index())
-            .rev()
-            .map(|index| self.parser.token_at(index))
-            .find(|token| !matches!(token.token, Token::Whitespace(_) | Token::EOF));
-        let text = last.and_then(|last| self.source.slice(Span::new(start, last.span.end)));
+        let end = self.parser.get_current_token().span.end;
+        let text = self.source.slice(Span::new(start, end));
         Ok(Written { tree, text: text.unwrap_or_default().to_owned() })
     }
 
     /// Lets sqlparser read a piece.
-    pub(super) fn delegate<T: VisitMut>(
+    pub(super) fn delegate<T>(
         &mut self,
         read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
     ) -> Result<T> {
-        let mut tree = read(&mut self.parser).map_err(|error| self.translate(error))?;
-        if self.needs_balancing {
-            limits::balance(&mut tree);
-        }
-        Ok(tree)
+        read(&mut self.parser).map_err(|error| self.translate(error))
     }
 
     fn translate(&self, error: ParserError) -> SqlError {
@@ -191,25 +171,12 @@ impl<'a> Reader<'a> {
         self.delegate(Parser::parse_expr)
     }
 
-    /// An expression that stops before NOT NULL, as a column's DEFAULT must.
-    pub(super) fn restricted_expression(&mut self) -> Result<ast::Expr> {
-        self.delegate(|parser| parser.parse_subexpr(Threescore.prec_value(Precedence::Is)))
-    }
-
     pub(super) fn data_type(&mut self) -> Result<ast::DataType> {
-        if self.at_reserved() {
-            return Err(self.unexpected());
-        }
         self.delegate(Parser::parse_data_type)
     }
 
-    fn at_reserved(&self) -> bool {
-        matches!(self.peek(), Token::Word(word) if word.quote_style.is_none()
-            && RESERVED.split(' ').any(|reserved| reserved.eq_ignore_ascii_case(&word.value)))
-    }
-
     pub(super) fn at_name(&self) -> bool {
-        matches!(self.peek(), Token::Word(_)) && !self.at_reserved()
+        matches!(self.peek(), Token::Word(word) if is_column_name(word.keyword))
     }
 
     /// Any word, reserved or not.

@@ -93,7 +93,7 @@ impl Reader<'_> {
                 let contradicts = column.not_null.replace(wanted) == Some(!wanted);
                 contradicts.then_some("conflicting NULL/NOT NULL declarations")
             } else if self.eat("default") {
-                let default = self.written(Self::restricted_expression)?;
+                let default = self.written(Self::expression)?;
                 column.default.replace(default).map(|_| "multiple default values specified")
             } else if self.eat("generated") {
                 column.identity.replace(self.identity()?).map(|_| "multiple identity specifications")

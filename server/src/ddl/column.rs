@@ -1,0 +1,143 @@
+//! Column definitions, for CREATE TABLE and ADD COLUMN.
+
+use std::collections::HashSet;
+
+use threescore_binder::{Field, RowExpression, RowExpressionUse, bind_row_expression, bind_type};
+use threescore_storage::{Column, ColumnNumber, Identity, Table};
+use threescore_syntax::{
+    ColumnDefinition, SequenceOptions, Source, Written, ast, identifier, parse_expression,
+};
+use threescore_types::{Result, SqlType, bail, quote_literal, sql_error};
+
+use super::Editor;
+
+/// As in PostgreSQL, dropped columns count.
+const COLUMNS_MAX: usize = 1600;
+
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"];
+
+impl Editor<'_, '_> {
+    /// The column that a definition describes, to be added to `table` next. Makes its sequence.
+    pub(super) fn define_column(
+        &self,
+        table: &Table,
+        definition: &ColumnDefinition,
+    ) -> Result<Column> {
+        let serial = serial_type(&definition.ty);
+        let ty = serial.clone().map_or_else(|| bind_type(&definition.ty), Ok)?;
+        let mut column = new_column(table, &definition.name, ty)?;
+        let conflict = |what: &str| {
+            let (column, table) = (&definition.name, &table.name);
+            sql_error!(SyntaxError, "{what} for column \"{column}\" of table \"{table}\"")
+        };
+        let is_counted = serial.is_some() || definition.identity.is_some();
+        if is_counted && definition.not_null == Some(false) {
+            return Err(conflict("conflicting NULL/NOT NULL declarations"));
+        }
+        column.not_null = is_counted || definition.not_null == Some(true);
+        match (serial, &definition.default, &definition.identity) {
+            (None, None, None) => {}
+            (None, Some(default), None) => column.default = self.default_text(&column, default)?,
+            (Some(_), None, None) => {
+                let name = self.create_column_sequence(table, &column, &SequenceOptions::default())?;
+                column.default = Some(format!("nextval({}::regclass)", quote_literal(&name)));
+            }
+            (None, None, Some(identity)) => {
+                self.create_column_sequence(table, &column, &identity.options)?;
+                column.identity = Some(identity_kind(identity.always));
+            }
+            (Some(_), Some(_), None) => return Err(conflict("multiple default values specified")),
+            (_, _, Some(_)) => return Err(conflict("both default and identity specified")),
+        }
+        Ok(column)
+    }
+
+    /// Checks a default, and gives the text to keep. DEFAULT NULL is the same as none.
+    pub(super) fn default_text(
+        &self,
+        column: &Column,
+        default: &Written<ast::Expr>,
+    ) -> Result<Option<String>> {
+        self.bind_default(column, &default.tree, self.source)?;
+        if matches!(&default.tree, ast::Expr::Value(value) if value.value == ast::Value::Null) {
+            return Ok(None);
+        }
+        self.qualify_sequences(&default.text).map(Some)
+    }
+
+    fn bind_default(
+        &self,
+        column: &Column,
+        default: &ast::Expr,
+        source: &Source,
+    ) -> Result<RowExpression> {
+        let usage = RowExpressionUse::Default { column: &column.name, ty: &column.ty };
+        bind_row_expression(default, source, &self.context.environment(), None, usage)
+    }
+
+    pub(super) fn bind_stored_default(&self, column: &Column, text: &str) -> Result<RowExpression> {
+        let (default, source) = parse_expression(text)?;
+        self.bind_default(column, &default, &source).map_err(|error| error.without_position())
+    }
+}
+
+pub(super) fn identity_kind(always: bool) -> Identity {
+    if always { Identity::Always } else { Identity::ByDefault }
+}
+
+/// A plain column under the table's next number, if the table can take it.
+pub(super) fn new_column(table: &Table, name: &str, ty: SqlType) -> Result<Column> {
+    if table.last_column as usize >= COLUMNS_MAX {
+        bail!(TooManyColumns, "tables can have at most {COLUMNS_MAX} columns");
+    }
+    if table.column_named(name).is_some() {
+        bail!(DuplicateColumn, "column \"{name}\" specified more than once");
+    }
+    refuse_system_name(name)?;
+    require_storable(name, &ty)?;
+    Ok(Column::new(table.last_column + 1, name, ty))
+}
+
+pub(super) fn refuse_system_name(name: &str) -> Result<()> {
+    if SYSTEM_COLUMNS.contains(&name) {
+        bail!(DuplicateColumn, "column name \"{name}\" conflicts with a system column name");
+    }
+    Ok(())
+}
+
+pub(super) fn require_storable(name: &str, ty: &SqlType) -> Result<()> {
+    if matches!(ty.element().unwrap_or(ty), SqlType::Record(_) | SqlType::Void | SqlType::Unknown) {
+        bail!(InvalidTableDefinition, "column \"{name}\" has pseudo-type {ty}");
+    }
+    Ok(())
+}
+
+/// The columns of a query's result, the first of them under the names given.
+pub(super) fn result_columns(fields: &[Field], names: &[String]) -> Result<Vec<Column>> {
+    if fields.len() > COLUMNS_MAX {
+        bail!(TooManyColumns, "tables can have at most {COLUMNS_MAX} columns");
+    }
+    let mut seen = HashSet::new();
+    let mut columns = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let name = names.get(index).unwrap_or(&field.name);
+        if !seen.insert(name) {
+            bail!(DuplicateColumn, "column \"{name}\" specified more than once");
+        }
+        require_storable(name, &field.ty)?;
+        columns.push(Column::new(index as ColumnNumber + 1, name, field.ty.clone()));
+    }
+    Ok(columns)
+}
+
+/// The integer type behind `serial` and its kin.
+fn serial_type(ty: &ast::DataType) -> Option<SqlType> {
+    let ast::DataType::Custom(name, modifiers) = ty else { return None };
+    let ([name], []) = (name.0.as_slice(), modifiers.as_slice()) else { return None };
+    match identifier(name.as_ident()?).as_str() {
+        "smallserial" | "serial2" => Some(SqlType::Int2),
+        "serial" | "serial4" => Some(SqlType::Int4),
+        "bigserial" | "serial8" => Some(SqlType::Int8),
+        _ => None,
+    }
+}

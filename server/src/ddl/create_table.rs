@@ -1,0 +1,253 @@
+//! CREATE TABLE, with LIKE, and CREATE TABLE AS.
+
+use futures::TryStreamExt;
+use threescore_binder::{Field, bind_query};
+use threescore_functions::{Coercion, cast, comparison_key};
+use threescore_plan::{Expr, Node, Query};
+use threescore_storage::{Check, Column, Distribution, Index, Relation, Table};
+use threescore_syntax::{
+    Constraint, ConstraintKind, CreateTable, CreateTableAs, DistributionOption, LikeOptions,
+    NewRelation, SequenceOptions, TableElement, TableOptions, ast,
+};
+use threescore_types::{Decimal, Result, SqlError, SqlType, Value, bail, sql_error};
+
+use super::Editor;
+use super::column::{new_column, result_columns};
+use super::constraint::require_free_constraint;
+use super::sequence::owned_sequences;
+
+/// As in Synapse.
+const HASH_COLUMNS_MAX: usize = 8;
+
+impl Editor<'_, '_> {
+    pub(super) fn create_table(&mut self, definition: &CreateTable) -> Result<()> {
+        let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
+            return Ok(());
+        };
+        let (mut constraints, mut models) = (Vec::new(), Vec::new());
+        for element in &definition.elements {
+            match element {
+                TableElement::Column(column) => {
+                    let column = self.define_column(&table, column)?;
+                    table.add_column(column, Value::Null);
+                }
+                TableElement::Constraint(constraint) => constraints.push(Constraint::clone(constraint)),
+                TableElement::Like { table: model, including } => {
+                    models.push((self.copy_columns(&mut table, model, *including)?, *including));
+                }
+            }
+        }
+        table.distribution = distribution(&table, &definition.options)?;
+        // Stored first, so that a foreign key can refer to the table itself.
+        let mut table = Table::clone(&*self.transaction().put_table(table)?);
+        if constraints.is_empty() && models.is_empty() {
+            return Ok(());
+        }
+        for constraint in in_order(constraints) {
+            self.add_constraint(&mut table, &constraint)?;
+        }
+        for (model, including) in models {
+            if let Relation::Table(model) = model {
+                self.copy_constraints(&mut table, &model, including)?;
+            }
+        }
+        self.transaction().put_table(table).map(drop)
+    }
+
+    /// A table without columns, or `None` if IF NOT EXISTS leaves nothing to do.
+    fn new_table(&mut self, target: &NewRelation, options: &TableOptions) -> Result<Option<Table>> {
+        let Some((schema, name)) = self.free_placement(target)? else {
+            return Ok(None);
+        };
+        let id = self.transaction().new_oid()?;
+        if let Some(action) = options.on_commit {
+            if !schema.temporary {
+                bail!(InvalidTableDefinition, "ON COMMIT can only be used on temporary tables");
+            }
+            self.context.commit_actions.add(id, action);
+        }
+        Ok(Some(Table::new(id, schema.id, name, self.context.user_id())))
+    }
+
+    fn copy_columns(
+        &self,
+        table: &mut Table,
+        model: &ast::ObjectName,
+        including: LikeOptions,
+    ) -> Result<Relation> {
+        let model = self.relation(model, "relation")?;
+        if !matches!(model, Relation::Table(_) | Relation::View(_)) {
+            bail!(WrongObjectType, "relation \"{}\" is invalid in LIKE clause", model.name());
+        }
+        for original in model.columns() {
+            let column = Column {
+                not_null: original.not_null,
+                default: original.default.clone().filter(|_| including.defaults),
+                identity: original.identity.filter(|_| including.identity),
+                comment: original.comment.clone().filter(|_| including.comments),
+                ..new_column(table, &original.name, original.ty.clone())?
+            };
+            if column.identity.is_some()
+                && let [sequence, ..] =
+                    owned_sequences(&self.catalog(), model.id(), Some(original.id)).as_slice()
+            {
+                let options = SequenceOptions {
+                    increment: Some(sequence.increment),
+                    min: Some(Some(sequence.min)),
+                    max: Some(Some(sequence.max)),
+                    start: Some(sequence.start),
+                    cache: Some(sequence.cache),
+                    cycle: Some(sequence.cycle),
+                    ..SequenceOptions::default()
+                };
+                self.create_column_sequence(table, &column, &options)?;
+            }
+            table.add_column(column, Value::Null);
+        }
+        Ok(model)
+    }
+
+    fn copy_constraints(&self, table: &mut Table, model: &Table, including: LikeOptions) -> Result<()> {
+        let copies = table.clone();
+        let renumber = |id: &_| {
+            let copy = model.column(*id).and_then(|column| copies.column_named(&column.name));
+            copy.map_or(0, |column| column.id)
+        };
+        let comment = |comment: &Option<String>| comment.clone().filter(|_| including.comments);
+        for check in model.checks.iter().filter(|_| including.constraints) {
+            require_free_constraint(table, &check.name)?;
+            table.checks.push(Check {
+                id: self.transaction().new_oid()?,
+                columns: check.columns.iter().map(renumber).collect(),
+                comment: comment(&check.comment),
+                ..check.clone()
+            });
+        }
+        for key in model.keys.iter().filter(|_| including.indexes) {
+            let columns = key.columns.iter().map(renumber).collect();
+            self.add_key(table, None, key.kind, columns, key.nulls_distinct)?;
+        }
+        for index in model.indexes.iter().filter(|_| including.indexes) {
+            let mut columns = index.columns.clone();
+            columns.iter_mut().for_each(|part| part.column = renumber(&part.column));
+            let (id, name) = (self.transaction().new_oid()?, self.index_name(table, &columns));
+            let (predicate, comment) = (index.predicate.clone(), comment(&index.comment));
+            table.indexes.push(Index { id, name, columns, predicate, comment });
+        }
+        Ok(())
+    }
+
+    /// Gives the number of rows stored, unless none were asked for.
+    pub(super) async fn create_table_as(&mut self, definition: &CreateTableAs) -> Result<Option<u64>> {
+        let environment = self.context.environment();
+        let parameters = &mut self.context.parameters;
+        let bound = bind_query(&definition.query, self.source, &environment, parameters)?;
+        let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
+            return Ok(None);
+        };
+        if definition.columns.len() > bound.fields.len() {
+            bail!(SyntaxError, "too many column names were specified");
+        }
+        for (column, field) in result_columns(&bound.fields, &definition.columns)?.iter().zip(&bound.fields) {
+            table.add_column(new_column(&table, &column.name, stored_type(field))?, Value::Null);
+        }
+        table.distribution = distribution(&table, &definition.options)?;
+        let table = self.transaction().put_table(table)?;
+        if !definition.with_data {
+            return Ok(None);
+        }
+        let mut batches = self.context.run(cast_output(bound.query, &table)?)?;
+        let mut writer = self.transaction().writer(&table)?;
+        let mut rows = 0;
+        while let Some(batch) = batches.try_next().await? {
+            self.context.check_cancelled()?;
+            writer.write(&batch)?;
+            rows += batch.num_rows() as u64;
+        }
+        writer.finish()?;
+        Ok(Some(rows))
+    }
+}
+
+/// Checks, the primary key, other keys, then foreign keys: the order in which PostgreSQL names
+/// them. A key that repeats an earlier one only lends it its name.
+pub(super) fn in_order(mut constraints: Vec<Constraint>) -> Vec<Constraint> {
+    constraints.sort_by_key(|constraint| match constraint.kind {
+        ConstraintKind::Check { .. } => 0,
+        ConstraintKind::Key { primary: true, .. } => 1,
+        ConstraintKind::Key { .. } => 2,
+        ConstraintKind::ForeignKey(_) => 3,
+    });
+    let mut ordered: Vec<Constraint> = Vec::new();
+    for constraint in constraints {
+        let repeated = ordered.iter_mut().find(|earlier| match (&earlier.kind, &constraint.kind) {
+            (
+                ConstraintKind::Key { columns: first, nulls_distinct: first_nulls, .. },
+                ConstraintKind::Key { columns, nulls_distinct, primary: false },
+            ) => first == columns && first_nulls == nulls_distinct,
+            _ => false,
+        });
+        match repeated {
+            Some(earlier) => earlier.name = earlier.name.take().or(constraint.name),
+            None => ordered.push(constraint),
+        }
+    }
+    ordered
+}
+
+fn distribution(table: &Table, options: &TableOptions) -> Result<Distribution> {
+    let names = match &options.distribution {
+        None | Some(DistributionOption::RoundRobin) => return Ok(Distribution::RoundRobin),
+        Some(DistributionOption::Replicate) => return Ok(Distribution::Replicate),
+        Some(DistributionOption::Hash(names)) => names,
+    };
+    if names.len() > HASH_COLUMNS_MAX {
+        bail!(TooManyColumns, "a table can be distributed on at most {HASH_COLUMNS_MAX} columns");
+    }
+    let mut columns = Vec::new();
+    for name in names {
+        let Some(column) = table.column_named(name) else {
+            bail!(UndefinedColumn, "column \"{name}\" named in distribution key does not exist");
+        };
+        if columns.contains(&column.id) {
+            bail!(DuplicateColumn, "column \"{name}\" appears twice in distribution key");
+        }
+        require_hashable(column)?;
+        columns.push(column.id);
+    }
+    Ok(Distribution::Hash(columns))
+}
+
+pub(super) fn require_hashable(column: &Column) -> Result<()> {
+    comparison_key(&column.ty).map(drop).map_err(|_| {
+        sql_error!(DatatypeMismatch, "cannot distribute on column \"{}\"", column.name)
+            .detail(format!("Values of type {} cannot be compared for equality.", column.ty))
+    })
+}
+
+/// A result's type, less any limit that was only inferred: later rows need not obey that.
+fn stored_type(field: &Field) -> SqlType {
+    match &field.ty {
+        declared if field.typmod >= 0 => declared.clone(),
+        SqlType::Numeric(Some(decimal)) => SqlType::numeric(Decimal::PRECISION_MAX, decimal.scale),
+        array @ SqlType::Array(_) => array.clone(),
+        other => other.without_modifier(),
+    }
+}
+
+/// Makes a query yield the arrays that the table's columns are stored in.
+fn cast_output(query: Query, table: &Table) -> Result<Query> {
+    let Query { plan, output, mut columns } = query;
+    let mut projected = Vec::new();
+    for (id, column) in output.into_iter().zip(&table.columns) {
+        let (mut value, from) = (Expr::Column(id), columns.ty(id));
+        if from.arrow() != column.ty.arrow() {
+            let function = cast(from, &column.ty, Coercion::Assignment)
+                .ok_or_else(|| SqlError::internal(format!("no cast from {from}")))?;
+            value = Expr::Call(function, vec![value]);
+        }
+        projected.push((columns.add(&column.name, column.ty.clone()), value));
+    }
+    let output = projected.iter().map(|(id, _)| *id).collect();
+    Ok(Query { plan: Node::Project { input: plan, columns: projected }.into(), output, columns })
+}

@@ -1,0 +1,345 @@
+//! Dropping things, and what depends on them.
+//!
+//! Whatever can be dropped is a [`Part`]. From the parts that a statement names, a walk finds the
+//! rest: those that go silently with their owner, such as a serial column's sequence, and those
+//! that need CASCADE, such as a view. Each lock brings a newer catalog, so the walk is repeated
+//! until all that it reaches is locked.
+
+use std::collections::{BTreeMap, HashSet};
+
+use threescore_storage::{Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table};
+use threescore_syntax::{RelationKind, ast, rewrite_columns};
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+use super::Editor;
+use super::constraint::same_columns;
+use super::index::expressions_mut;
+use super::lookup::{column_index, is_absence, with_article, wrong_kind};
+use super::rename::constraint_labels;
+use super::sequence::{defaults_using, identity_owner, sequence_name};
+
+/// How many dependents a message lists.
+const LISTED_MAX: usize = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    Object(Oid),
+    /// The others belong to the table that they name first.
+    Column(Oid, ColumnNumber),
+    Default(Oid, ColumnNumber),
+    /// A check, key, foreign key or index, by its own OID.
+    Member(Oid, Oid),
+}
+
+impl Part {
+    fn holder(self) -> Oid {
+        let (Self::Object(id) | Self::Column(id, _) | Self::Default(id, _) | Self::Member(id, _)) = self;
+        id
+    }
+}
+
+#[derive(Default)]
+struct Doomed {
+    parts: Vec<Part>,
+    /// Those that need CASCADE, each with what it depends on.
+    cascades: Vec<(Part, Part)>,
+}
+
+impl Editor<'_, '_> {
+    pub(super) async fn drop_relations(
+        &mut self,
+        kind: RelationKind,
+        names: &[ast::ObjectName],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
+        let mut parts = Vec::new();
+        for name in names {
+            match self.lock_relation(name, kind.noun()).await {
+                Ok(relation) if relation.kind() == kind.noun() => parts.push(self.part_for(&relation)?),
+                Ok(other) => {
+                    let (command, what) = (other.kind().to_uppercase(), with_article(other.kind()));
+                    return Err(wrong_kind(&other, kind).hint(format!("Use DROP {command} to remove {what}.")));
+                }
+                Err(error) => self.skip_or_fail(if_exists && is_absence(&error), error)?,
+            }
+        }
+        self.drop_parts(&parts, cascade).await
+    }
+
+    /// A key's index and an identity's sequence cannot be dropped by themselves.
+    fn part_for(&self, relation: &Relation) -> Result<Part> {
+        let catalog = self.catalog();
+        let owner = match relation {
+            Relation::Index { table, id, .. } => match table.keys.iter().find(|key| key.index == *id) {
+                Some(key) if key.kind == KeyKind::UniqueIndex => return Ok(Part::Member(table.id, key.id)),
+                Some(key) => Part::Member(table.id, key.id),
+                None => return Ok(Part::Member(table.id, *id)),
+            },
+            Relation::Sequence(sequence) => match identity_owner(&catalog, sequence) {
+                Some((table, column)) => Part::Column(table.id, column.id),
+                None => return Ok(Part::Object(sequence.id)),
+            },
+            other => return Ok(Part::Object(other.id())),
+        };
+        let name = self.display_name(&catalog, relation.schema(), relation.name());
+        let (kind, owner) = (relation.kind(), self.describe(&catalog, owner));
+        Err(sql_error!(DependentObjectsStillExist, "cannot drop {kind} {name} because {owner} requires it")
+            .hint(format!("You can drop {owner} instead.")))
+    }
+
+    pub(super) async fn drop_schemas(&mut self, names: &[String], if_exists: bool, cascade: bool) -> Result<()> {
+        let mut parts = Vec::new();
+        for name in names {
+            match self.permanent_schema(name) {
+                Ok(schema) => parts.push(Part::Object(schema.id)),
+                Err(error) => self.skip_or_fail(if_exists && is_absence(&error), error)?,
+            }
+        }
+        self.drop_parts(&parts, cascade).await
+    }
+
+    pub(super) async fn drop_column(&mut self, table: Table, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
+        let column = match column_index(&table.columns, &table.name, name) {
+            Ok(index) => table.columns[index].id,
+            Err(error) => return self.skip_or_fail(if_exists, error),
+        };
+        if matches!(&table.distribution, Distribution::Hash(columns) if columns.contains(&column)) {
+            return Err(sql_error!(
+                InvalidTableDefinition,
+                "cannot drop column \"{name}\" because table \"{}\" is distributed on it",
+                table.name
+            )
+            .hint("Copy the table with CREATE TABLE AS under another DISTRIBUTION."));
+        }
+        self.drop_parts(&[Part::Column(table.id, column)], cascade).await
+    }
+
+    pub(super) async fn drop_constraint(
+        &mut self,
+        mut table: Table,
+        name: &str,
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
+        if constraint_labels(&mut table, name).is_none() {
+            let owner = &table.name;
+            let error = sql_error!(UndefinedObject, "constraint \"{name}\" of relation \"{owner}\" does not exist");
+            return self.skip_or_fail(if_exists, error);
+        }
+        let named = members(&table).filter(|(_, noun, label)| *noun == "constraint" && *label == name);
+        let parts: Vec<Part> = named.map(|(id, ..)| Part::Member(table.id, id)).collect();
+        self.drop_parts(&parts, cascade).await
+    }
+
+    async fn drop_parts(&mut self, named: &[Part], cascade: bool) -> Result<()> {
+        let mut locked = HashSet::new();
+        loop {
+            let catalog = self.catalog();
+            let doomed = walk(&catalog, named);
+            if !cascade && !doomed.cascades.is_empty() {
+                return Err(self.refusal(&catalog, named, &doomed));
+            }
+            let holders = doomed.parts.iter().map(|part| part.holder());
+            let unlocked: Vec<Oid> = holders.filter(|id| locked.insert(*id)).collect();
+            if unlocked.is_empty() {
+                self.announce(&catalog, &doomed);
+                return self.remove(&catalog, &doomed.parts);
+            }
+            for id in unlocked {
+                self.lock(id).await?;
+            }
+        }
+    }
+
+    fn remove(&self, catalog: &Catalog, parts: &[Part]) -> Result<()> {
+        let mut edited = BTreeMap::new();
+        for part in parts.iter().filter(|part| !matches!(part, Part::Object(_))) {
+            if let Some(table) = catalog.table(part.holder()) {
+                remove_from(edited.entry(table.id).or_insert_with(|| Table::clone(table)), *part)?;
+            }
+        }
+        for table in edited.into_values() {
+            self.transaction().put_table(table)?;
+        }
+        for part in parts.iter().rev() {
+            if let Part::Object(id) = part
+                && catalog.object(*id).is_some()
+            {
+                self.transaction().drop_object(*id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn refusal(&self, catalog: &Catalog, named: &[Part], doomed: &Doomed) -> SqlError {
+        let message = match named {
+            [only] => format!("{} because other objects depend on it", self.describe(catalog, *only)),
+            _ => "desired object(s) because other objects depend on them".to_owned(),
+        };
+        sql_error!(DependentObjectsStillExist, "cannot drop {message}")
+            .detail(listing(doomed, |dependent, on| {
+                format!("{} depends on {}", self.describe(catalog, dependent), self.describe(catalog, on))
+            }))
+            .hint("Use DROP ... CASCADE to drop the dependent objects too.")
+    }
+
+    fn announce(&mut self, catalog: &Catalog, doomed: &Doomed) {
+        let lines = listing(doomed, |part, _| format!("drop cascades to {}", self.describe(catalog, part)));
+        self.context.notice(match doomed.cascades.len() {
+            0 => return,
+            1 => sql_error!(SuccessfulCompletion, "{lines}"),
+            count => sql_error!(SuccessfulCompletion, "drop cascades to {count} other objects").detail(lines),
+        });
+    }
+
+    fn describe(&self, catalog: &Catalog, part: Part) -> String {
+        let Some(object) = catalog.object(part.holder()) else {
+            return format!("object {}", part.holder());
+        };
+        let name = object.schema().map(|schema| self.display_name(catalog, schema, object.name()));
+        let holder = format!("{} {}", object.kind(), name.as_deref().unwrap_or(object.name()));
+        let Object::Table(table) = object else { return holder };
+        let column = |id| table.column(id).map_or("", |column| &column.name);
+        match part {
+            Part::Object(_) => holder,
+            Part::Column(_, id) => format!("column {} of {holder}", column(id)),
+            Part::Default(_, id) => format!("default value for column {} of {holder}", column(id)),
+            Part::Member(_, id) => match members(table).find(|(member, ..)| *member == id) {
+                Some((_, "constraint", name)) => format!("constraint {name} on {holder}"),
+                Some((_, noun, name)) => format!("{noun} {name}"),
+                None => holder,
+            },
+        }
+    }
+}
+
+fn listing(doomed: &Doomed, line: impl Fn(Part, Part) -> String) -> String {
+    let listed = doomed.cascades.iter().take(LISTED_MAX);
+    let mut lines: Vec<String> = listed.map(|(part, on)| line(*part, *on)).collect();
+    if doomed.cascades.len() > LISTED_MAX {
+        lines.push(format!("and {} other objects", doomed.cascades.len() - LISTED_MAX));
+    }
+    lines.join("\n")
+}
+
+/// The OID, kind and name of each constraint and index of a table.
+fn members(table: &Table) -> impl Iterator<Item = (Oid, &'static str, &str)> {
+    let checks = table.checks.iter().map(|it| (it.id, "constraint", it.name.as_str()));
+    let keys = table.keys.iter().map(|it| {
+        (it.id, if it.kind == KeyKind::UniqueIndex { "index" } else { "constraint" }, it.name.as_str())
+    });
+    let foreign_keys = table.foreign_keys.iter().map(|it| (it.id, "constraint", it.name.as_str()));
+    let indexes = table.indexes.iter().map(|it| (it.id, "index", it.name.as_str()));
+    checks.chain(keys).chain(foreign_keys).chain(indexes)
+}
+
+fn walk(catalog: &Catalog, named: &[Part]) -> Doomed {
+    let mut doomed = Doomed::default();
+    let mut seen = HashSet::new();
+    let named_set: HashSet<Part> = named.iter().copied().collect();
+    let mut pending: Vec<(Part, Option<Part>)> = named.iter().rev().map(|part| (*part, None)).collect();
+    while let Some((part, on)) = pending.pop() {
+        if seen.insert(part) {
+            doomed.parts.push(part);
+            doomed.cascades.extend(on.filter(|_| !named_set.contains(&part)).map(|on| (part, on)));
+            let found = dependents(catalog, part).into_iter().rev();
+            pending.extend(found.map(|(dependent, silent)| (dependent, (!silent).then_some(part))));
+        }
+    }
+    // What belongs to a table or column that goes anyway is no loss of its own.
+    let stands_alone = |part: Part| match part {
+        Part::Object(_) => true,
+        Part::Default(table, column) if seen.contains(&Part::Column(table, column)) => false,
+        member => !seen.contains(&Part::Object(member.holder())),
+    };
+    doomed.parts.retain(|part| stands_alone(*part));
+    doomed.cascades.retain(|(part, _)| stands_alone(*part));
+    doomed
+}
+
+/// What depends directly on a part, and whether it goes without CASCADE.
+fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
+    let id = part.holder();
+    let mut found = Vec::new();
+    match (part, catalog.object(id)) {
+        (Part::Object(_), Some(Object::Schema(_))) => {
+            let relations = catalog.relations_in(id).filter(|relation| match relation {
+                Relation::Index { .. } => false,
+                Relation::Sequence(sequence) => sequence.owned_by.is_none(),
+                Relation::Table(_) | Relation::View(_) => true,
+            });
+            found.extend(relations.map(|relation| (Part::Object(relation.id()), false)));
+            found.sort_by_key(|(part, _)| part.holder());
+        }
+        (Part::Object(_), Some(Object::Sequence(sequence))) => {
+            let users = defaults_using(catalog, &sequence_name(catalog, sequence));
+            found.extend(users.iter().map(|(table, column)| (Part::Default(table.id, *column), false)));
+        }
+        _ => {}
+    }
+    let covers = |columns: &[ColumnNumber]| match part {
+        Part::Object(_) => true,
+        Part::Column(_, column) => columns.contains(&column),
+        Part::Default(..) | Part::Member(..) => false,
+    };
+    let itself = catalog.object(id).filter(|object| matches!(object, Object::Table(_)));
+    for object in catalog.dependents(id).chain(itself) {
+        match object {
+            Object::View(view) if view.bindings.iter().any(|it| it.relation == id && covers(&it.used)) => {
+                found.push((Part::Object(view.id), false));
+            }
+            Object::Sequence(sequence) if sequence.owned_by.is_some_and(|(_, it)| covers(&[it])) => {
+                found.push((Part::Object(sequence.id), true));
+            }
+            Object::Table(table) => {
+                let keys = table.foreign_keys.iter().filter(|key| {
+                    let columns = &key.referenced_columns;
+                    key.referenced_table == id && (covers(columns) || is_only_key(catalog, part, columns))
+                });
+                found.extend(keys.map(|key| (Part::Member(table.id, key.id), false)));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Whether a part is the one key that makes these columns of its table unique.
+fn is_only_key(catalog: &Catalog, part: Part, columns: &[ColumnNumber]) -> bool {
+    let (Part::Member(_, id), Some(table)) = (part, catalog.table(part.holder())) else {
+        return false;
+    };
+    let keys = table.keys.iter().filter(|key| same_columns(&key.columns, columns));
+    keys.map(|key| key.id).eq([id])
+}
+
+fn remove_from(table: &mut Table, part: Part) -> Result<()> {
+    match part {
+        Part::Object(_) => bail!(InternalError, "an object is not part of a table"),
+        Part::Default(_, id) => {
+            table.columns.iter_mut().filter(|it| it.id == id).for_each(|it| it.default = None);
+        }
+        Part::Member(_, id) => {
+            table.checks.retain(|check| check.id != id);
+            table.keys.retain(|key| key.id != id);
+            table.foreign_keys.retain(|key| key.id != id);
+            table.indexes.retain(|index| index.id != id);
+        }
+        Part::Column(_, id) => {
+            let name = table.column(id).map(|column| column.name.clone()).unwrap_or_default();
+            let mentions = |text: &mut String| {
+                let without = rewrite_columns(text, |used| if used == name { String::new() } else { used });
+                without.is_ok_and(|without| without != *text)
+            };
+            table.indexes.retain_mut(|index| {
+                index.columns.iter().all(|part| part.column != id) && !expressions_mut(index).any(mentions)
+            });
+            table.checks.retain(|check| !check.columns.contains(&id));
+            table.keys.retain(|key| !key.columns.contains(&id));
+            table.foreign_keys.retain(|key| !key.columns.contains(&id));
+            table.columns.retain(|column| column.id != id);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Statements that change the catalog.
+//!
+//! Each one locks the relations that it changes, reads their definitions from the snapshot that the
+//! lock brings, and puts edited copies into the transaction. Nothing is undone here: when a
+//! statement fails, its transaction or savepoint is rolled back.
+
+mod alter_column;
+mod alter_table;
+mod column;
+mod comment;
+mod constraint;
+mod create_table;
+mod drop;
+mod index;
+mod lookup;
+mod names;
+mod rename;
+mod rows;
+mod schema;
+mod sequence;
+mod temporary;
+mod view;
+
+use threescore_storage::{Catalog, Transaction};
+use threescore_syntax::{Ddl, Source};
+use threescore_types::{Result, SqlError};
+
+pub use self::temporary::{CommitActions, drop_temporary_objects};
+use crate::context::{Outcome, StatementContext};
+
+/// What every DDL statement works with.
+struct Editor<'a, 'b> {
+    context: &'a mut StatementContext<'b>,
+    source: &'a Source,
+}
+
+pub async fn execute(
+    context: &mut StatementContext<'_>,
+    statement: &Ddl,
+    source: &Source,
+) -> Result<Outcome> {
+    let command = statement.command();
+    context.require_writable(&command)?;
+    let mut editor = Editor { context, source };
+    match statement {
+        Ddl::CreateSchema { name, owner, if_not_exists } => {
+            editor.create_schema(name.as_deref(), owner.as_ref(), *if_not_exists)?
+        }
+        Ddl::CreateTable(definition) => editor.create_table(definition)?,
+        Ddl::CreateTableAs(definition) => {
+            if let Some(rows) = editor.create_table_as(definition).await? {
+                return Ok(Outcome::tag(format!("SELECT {rows}")));
+            }
+        }
+        Ddl::CreateView(definition) => editor.create_view(definition).await?,
+        Ddl::CreateSequence { target, options } => editor.create_sequence(target, options)?,
+        Ddl::CreateIndex(definition) => editor.create_index(definition).await?,
+        Ddl::Alter { kind, name, if_exists, actions } => {
+            editor.alter(*kind, name, *if_exists, actions).await?
+        }
+        Ddl::RenameSchema { name, to } => editor.rename_schema(name, to).await?,
+        Ddl::SetSchemaOwner { name, owner } => editor.set_schema_owner(name, owner)?,
+        Ddl::Drop { kind, names, if_exists, cascade } => {
+            editor.drop_relations(*kind, names, *if_exists, *cascade).await?
+        }
+        Ddl::DropSchema { names, if_exists, cascade } => {
+            editor.drop_schemas(names, *if_exists, *cascade).await?
+        }
+        Ddl::Comment { target, text } => editor.comment(target, text.clone()).await?,
+        Ddl::Truncate { tables, restart_identity, cascade } => {
+            editor.truncate(tables, *restart_identity, *cascade).await?
+        }
+    }
+    Ok(Outcome::tag(command))
+}
+
+impl Editor<'_, '_> {
+    fn transaction(&self) -> &Transaction {
+        self.context.transaction
+    }
+
+    fn catalog(&self) -> Catalog {
+        self.transaction().catalog()
+    }
+
+    /// Fails with `error`, or under IF [NOT] EXISTS only mentions it.
+    fn skip_or_fail(&mut self, skip: bool, error: SqlError) -> Result<()> {
+        if !skip {
+            return Err(error);
+        }
+        self.context.notice(SqlError::new(error.state, format!("{error}, skipping")));
+        Ok(())
+    }
+}
