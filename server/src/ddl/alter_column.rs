@@ -16,9 +16,9 @@ use super::create_table::require_hashable;
 use super::lookup::column_index;
 use super::sequence::{owned_sequences, retype, type_range};
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) async fn alter_column(
-        &mut self,
+        &self,
         mut table: Table,
         name: &str,
         change: &ColumnChange,
@@ -99,7 +99,7 @@ impl Editor<'_, '_> {
     }
 
     async fn change_type(
-        &mut self,
+        &self,
         mut table: Table,
         index: usize,
         ty: SqlType,

@@ -1,8 +1,6 @@
 //! ALTER TABLE, VIEW, SEQUENCE and INDEX: one action at a time, each on the result of the last.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
-use threescore_binder::RowExpression;
+use threescore_binder::{RowExpression, default_text};
 use threescore_exec::Evaluator;
 use threescore_storage::{Column, Oid, Relation, Sequence, Table};
 use threescore_syntax::{
@@ -13,11 +11,11 @@ use threescore_types::{Result, SqlError, Value, bail, sql_error};
 use super::Editor;
 use super::create_table::in_order;
 use super::lookup::{is_absence, wrong_kind};
-use super::sequence::owned_sequences;
+use crate::dml::batch_of;
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) async fn alter(
-        &mut self,
+        &self,
         kind: RelationKind,
         name: &ast::ObjectName,
         if_exists: bool,
@@ -40,7 +38,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    async fn apply(&mut self, relation: &Relation, action: &AlterAction) -> Result<()> {
+    async fn apply(&self, relation: &Relation, action: &AlterAction) -> Result<()> {
         let table = || match relation {
             Relation::Table(table) => Ok(Table::clone(table)),
             other => Err(wrong_kind(other, RelationKind::Table)),
@@ -77,7 +75,7 @@ impl Editor<'_, '_> {
 
     /// The rows already there take a constant default from the catalog, without being rewritten.
     async fn add_column(
-        &mut self,
+        &self,
         mut table: Table,
         definition: &ColumnDefinition,
         constraints: &[Constraint],
@@ -112,23 +110,18 @@ impl Editor<'_, '_> {
     }
 
     fn initial_value(&self, table: Oid, column: &Column) -> Result<Option<RowExpression>> {
-        let from_sequence = || {
-            let sequence = owned_sequences(&self.catalog(), table, Some(column.id)).pop()?;
-            Some(format!("nextval({}::regclass)", sequence.id))
-        };
-        let text = column.default.clone().or_else(from_sequence);
+        let text = default_text(&self.catalog(), table, column);
         text.map(|text| self.bind_stored_default(column, &text)).transpose()
     }
 
     fn evaluate(&self, value: &RowExpression) -> Result<Value> {
-        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-        let batch = RecordBatch::try_new_with_options(Schema::empty().into(), Vec::new(), &one_row)?;
+        let batch = batch_of(Vec::new(), 1)?;
         let evaluator = Evaluator::new(&value.expr, &[], &value.columns, self.context.functions())?;
         Ok(Value::from_array(&evaluator.evaluate(&batch)?, 0))
     }
 
     /// Adds a constraint that the rows already there must meet.
-    async fn constrain(&mut self, table: Oid, constraint: &Constraint) -> Result<()> {
+    async fn constrain(&self, table: Oid, constraint: &Constraint) -> Result<()> {
         let before = self.table(table)?;
         let mut table = before.clone();
         self.add_constraint(&mut table, constraint)?;
@@ -146,7 +139,7 @@ impl Editor<'_, '_> {
         }
     }
 
-    async fn validate_constraint(&mut self, mut table: Table, name: &str) -> Result<()> {
+    async fn validate_constraint(&self, mut table: Table, name: &str) -> Result<()> {
         let Some(index) = table.checks.iter().position(|check| check.name == name) else {
             if table.foreign_keys.iter().any(|key| key.name == name) {
                 return Err(SqlError::unsupported("validating a foreign key")

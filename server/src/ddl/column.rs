@@ -16,7 +16,7 @@ const COLUMNS_MAX: usize = 1600;
 
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"];
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     /// The column that a definition describes, to be added to `table` next. Makes its sequence.
     pub(super) fn define_column(
         &self,

@@ -8,8 +8,8 @@ use super::Editor;
 use super::lookup::{column_index, wrong_kind};
 use super::rename::{constraint_labels, index_labels};
 
-impl Editor<'_, '_> {
-    pub(super) async fn comment(&mut self, target: &CommentTarget, comment: Option<String>) -> Result<()> {
+impl Editor<'_> {
+    pub(super) async fn comment(&self, target: &CommentTarget, comment: Option<String>) -> Result<()> {
         match target {
             CommentTarget::Schema(name) => {
                 self.transaction().put_schema(Schema { comment, ..self.permanent_schema(name)? })

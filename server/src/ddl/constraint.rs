@@ -16,9 +16,9 @@ use super::{Editor, names};
 /// As in PostgreSQL.
 pub(super) const KEY_COLUMNS_MAX: usize = 32;
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     /// Adds a constraint to a definition, without looking at any rows.
-    pub(super) fn add_constraint(&mut self, table: &mut Table, constraint: &Constraint) -> Result<()> {
+    pub(super) fn add_constraint(&self, table: &mut Table, constraint: &Constraint) -> Result<()> {
         let name = constraint.name.clone();
         match &constraint.kind {
             ConstraintKind::Check { condition, validate } => {
@@ -109,7 +109,7 @@ impl Editor<'_, '_> {
     }
 
     fn add_foreign_key(
-        &mut self,
+        &self,
         table: &mut Table,
         name: Option<String>,
         definition: &ForeignKeyDefinition,

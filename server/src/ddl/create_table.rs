@@ -19,8 +19,8 @@ use super::sequence::owned_sequences;
 /// As in Synapse.
 const HASH_COLUMNS_MAX: usize = 8;
 
-impl Editor<'_, '_> {
-    pub(super) fn create_table(&mut self, definition: &CreateTable) -> Result<()> {
+impl Editor<'_> {
+    pub(super) fn create_table(&self, definition: &CreateTable) -> Result<()> {
         let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
             return Ok(());
         };
@@ -55,7 +55,7 @@ impl Editor<'_, '_> {
     }
 
     /// A table without columns, or `None` if IF NOT EXISTS leaves nothing to do.
-    fn new_table(&mut self, target: &NewRelation, options: &TableOptions) -> Result<Option<Table>> {
+    fn new_table(&self, target: &NewRelation, options: &TableOptions) -> Result<Option<Table>> {
         let Some((schema, name)) = self.free_placement(target)? else {
             return Ok(None);
         };
@@ -64,9 +64,9 @@ impl Editor<'_, '_> {
             if !schema.temporary {
                 bail!(InvalidTableDefinition, "ON COMMIT can only be used on temporary tables");
             }
-            self.context.commit_actions.add(id, action);
+            self.context.session().commit_actions.lock().add(id, action);
         }
-        Ok(Some(Table::new(id, schema.id, name, self.context.user_id())))
+        Ok(Some(Table::new(id, schema.id, name, self.context.user().id)))
     }
 
     fn copy_columns(
@@ -138,9 +138,9 @@ impl Editor<'_, '_> {
     }
 
     /// Gives the number of rows stored, unless none were asked for.
-    pub(super) async fn create_table_as(&mut self, definition: &CreateTableAs) -> Result<Option<u64>> {
+    pub(super) async fn create_table_as(&self, definition: &CreateTableAs) -> Result<Option<u64>> {
         let environment = self.context.environment();
-        let parameters = &mut self.context.parameters;
+        let parameters = &mut self.context.parameters.clone();
         let bound = bind_query(&definition.query, self.source, &environment, parameters)?;
         let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
             return Ok(None);

@@ -45,9 +45,9 @@ struct Doomed {
     cascades: Vec<(Part, Part)>,
 }
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) async fn drop_relations(
-        &mut self,
+        &self,
         kind: RelationKind,
         names: &[ast::ObjectName],
         if_exists: bool,
@@ -88,7 +88,7 @@ impl Editor<'_, '_> {
             .hint(format!("You can drop {owner} instead.")))
     }
 
-    pub(super) async fn drop_schemas(&mut self, names: &[String], if_exists: bool, cascade: bool) -> Result<()> {
+    pub(super) async fn drop_schemas(&self, names: &[String], if_exists: bool, cascade: bool) -> Result<()> {
         let mut parts = Vec::new();
         for name in names {
             match self.permanent_schema(name) {
@@ -99,7 +99,7 @@ impl Editor<'_, '_> {
         self.drop_parts(&parts, cascade).await
     }
 
-    pub(super) async fn drop_column(&mut self, table: Table, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
+    pub(super) async fn drop_column(&self, table: Table, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
         let column = match column_index(&table.columns, &table.name, name) {
             Ok(index) => table.columns[index].id,
             Err(error) => return self.skip_or_fail(if_exists, error),
@@ -116,7 +116,7 @@ impl Editor<'_, '_> {
     }
 
     pub(super) async fn drop_constraint(
-        &mut self,
+        &self,
         mut table: Table,
         name: &str,
         if_exists: bool,
@@ -132,7 +132,7 @@ impl Editor<'_, '_> {
         self.drop_parts(&parts, cascade).await
     }
 
-    async fn drop_parts(&mut self, named: &[Part], cascade: bool) -> Result<()> {
+    async fn drop_parts(&self, named: &[Part], cascade: bool) -> Result<()> {
         let mut locked = HashSet::new();
         loop {
             let catalog = self.catalog();
@@ -184,7 +184,7 @@ impl Editor<'_, '_> {
             .hint("Use DROP ... CASCADE to drop the dependent objects too.")
     }
 
-    fn announce(&mut self, catalog: &Catalog, doomed: &Doomed) {
+    fn announce(&self, catalog: &Catalog, doomed: &Doomed) {
         let lines = listing(doomed, |part, _| format!("drop cascades to {}", self.describe(catalog, part)));
         self.context.notice(match doomed.cascades.len() {
             0 => return,

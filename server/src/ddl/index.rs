@@ -13,8 +13,8 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
 use super::{Editor, names};
 
-impl Editor<'_, '_> {
-    pub(super) async fn create_index(&mut self, definition: &CreateIndex) -> Result<()> {
+impl Editor<'_> {
+    pub(super) async fn create_index(&self, definition: &CreateIndex) -> Result<()> {
         let stored = self.lock_table(&definition.table).await?;
         require_btree(&definition.method)?;
         if !definition.include.is_empty() {

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{Environment, QualifiedName};
+use threescore_binder::{Environment, QualifiedName, find_relation};
 use threescore_storage::{Catalog, Column, LockMode, MASTER, Oid, Relation, Schema, Table};
 use threescore_syntax::{NewRelation, RelationKind, Role, ast};
-use threescore_types::{Result, SqlError, bail, sql_error};
+use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
 
-use super::Editor;
+use super::{Editor, names};
 
 /// Stands for the session's own temporary schema.
 pub(super) const TEMPORARY_SCHEMA: &str = "pg_temp";
 pub(super) const SYSTEM_SCHEMAS: [&str; 2] = ["pg_catalog", "information_schema"];
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) fn schema(&self, name: &str) -> Result<Arc<Schema>> {
         if SYSTEM_SCHEMAS.contains(&name) {
             return Err(sql_error!(InsufficientPrivilege, "permission denied for schema {name}")
@@ -35,37 +35,27 @@ impl Editor<'_, '_> {
     /// The relation of this name. `noun` is what to call it if there is none.
     pub(super) fn relation(&self, name: &ast::ObjectName, noun: &str) -> Result<Relation> {
         let environment = self.context.environment();
-        let QualifiedName { schema, name, .. } = QualifiedName::new(name, &environment)?;
-        let catalog = self.catalog();
-        let find_in = |schema: &str| catalog.relation_named(self.find_schema(schema)?.id, &name);
-        if schema.is_none()
-            && let Some(relation) = find_in(TEMPORARY_SCHEMA)
-        {
-            return Ok(relation);
+        let qualified = QualifiedName::new(name, &environment)?;
+        let name = &qualified.name;
+        if let Some(found) = find_relation(&qualified, &environment)? {
+            return environment.catalog().relation(found.id()).ok_or_else(|| {
+                sql_error!(InsufficientPrivilege, "permission denied: \"{name}\" is a system catalog")
+            });
         }
-        let system_schema = schema.as_deref().unwrap_or(SYSTEM_SCHEMAS[0]);
-        if environment.system_relation(system_schema, &name)?.is_some() {
-            bail!(InsufficientPrivilege, "permission denied: \"{name}\" is a system catalog");
+        let always_there = |schema: &&str| *schema == TEMPORARY_SCHEMA || SYSTEM_SCHEMAS.contains(schema);
+        if let Some(schema) = qualified.schema.as_deref().filter(|schema| !always_there(schema)) {
+            self.schema(schema)?;
         }
-        let found = match &schema {
-            None => environment.search_path().iter().find_map(|schema| find_in(schema)),
-            Some(schema) if schema == TEMPORARY_SCHEMA || SYSTEM_SCHEMAS.contains(&&**schema) => {
-                find_in(schema)
-            }
-            Some(schema) => catalog.relation_named(self.schema(schema)?.id, &name),
-        };
-        found.ok_or_else(|| match (noun, schema) {
-            ("index", _) => sql_error!(UndefinedObject, "index \"{name}\" does not exist"),
-            ("relation", Some(schema)) => {
-                sql_error!(UndefinedTable, "relation \"{schema}.{name}\" does not exist")
-            }
-            _ => sql_error!(UndefinedTable, "{noun} \"{name}\" does not exist"),
-        })
+        match noun {
+            "index" => bail!(UndefinedObject, "index \"{name}\" does not exist"),
+            "relation" => bail!(UndefinedTable, "relation \"{qualified}\" does not exist"),
+            _ => bail!(UndefinedTable, "{noun} \"{name}\" does not exist"),
+        }
     }
 
     /// As [`Self::relation`], locked against all other writers. An index locks its table.
     pub(super) async fn lock_relation(
-        &mut self,
+        &self,
         name: &ast::ObjectName,
         noun: &str,
     ) -> Result<Relation> {
@@ -84,14 +74,14 @@ impl Editor<'_, '_> {
         }
     }
 
-    pub(super) async fn lock_table(&mut self, name: &ast::ObjectName) -> Result<Arc<Table>> {
+    pub(super) async fn lock_table(&self, name: &ast::ObjectName) -> Result<Arc<Table>> {
         match self.lock_relation(name, "relation").await? {
             Relation::Table(table) => Ok(table),
             other => Err(wrong_kind(&other, RelationKind::Table)),
         }
     }
 
-    pub(super) async fn lock(&mut self, relation: Oid) -> Result<()> {
+    pub(super) async fn lock(&self, relation: Oid) -> Result<()> {
         self.context.lock(relation, LockMode::Exclusive).await
     }
 
@@ -106,7 +96,7 @@ impl Editor<'_, '_> {
     /// The schema and name of a relation to be made, whether or not the name is free.
     pub(super) fn placement(&self, target: &NewRelation) -> Result<(Arc<Schema>, String)> {
         let environment = self.context.environment();
-        let QualifiedName { schema, name, .. } = QualifiedName::new(&target.name, &environment)?;
+        let QualifiedName { schema, name } = QualifiedName::new(&target.name, &environment)?;
         let mut path = environment.search_path().iter().map(String::as_str);
         let schema = match schema.as_deref() {
             Some(schema) => schema,
@@ -118,7 +108,7 @@ impl Editor<'_, '_> {
                 })?,
         };
         if schema == TEMPORARY_SCHEMA {
-            self.transaction().create_temporary_schema(self.context.user_id())?;
+            self.transaction().create_temporary_schema(self.context.user().id)?;
         }
         let schema = self.schema(schema)?;
         if !schema.temporary {
@@ -143,7 +133,7 @@ impl Editor<'_, '_> {
 
     /// As [`Self::placement`], for a name that must be free. `None` means there is nothing to do.
     pub(super) fn free_placement(
-        &mut self,
+        &self,
         target: &NewRelation,
     ) -> Result<Option<(Arc<Schema>, String)>> {
         let (schema, name) = self.placement(target)?;
@@ -162,8 +152,8 @@ impl Editor<'_, '_> {
 
     pub(super) fn role(&self, role: &Role) -> Result<Oid> {
         match role {
-            Role::Current => Ok(self.context.user_id()),
-            Role::Named(name) => (self.context.login_id(name))
+            Role::Current => Ok(self.context.user().id),
+            Role::Named(name) => (self.context.warehouse().login(name).map(|login| login.id))
                 .ok_or_else(|| sql_error!(UndefinedObject, "role \"{name}\" does not exist")),
         }
     }
@@ -171,14 +161,11 @@ impl Editor<'_, '_> {
     /// A relation's name as messages give it: with its schema only if that is needed to find it.
     pub(super) fn display_name(&self, catalog: &Catalog, schema: Oid, name: &str) -> String {
         let environment = self.context.environment();
-        let path = environment.search_path().iter().map(String::as_str);
-        let first_holder = std::iter::once(TEMPORARY_SCHEMA)
-            .chain(path)
-            .filter_map(|schema| self.find_schema(schema))
-            .find(|schema| catalog.relation_named(schema.id, name).is_some());
-        match first_holder {
-            Some(holder) if holder.id == schema => threescore_types::quote_identifier(name),
-            _ => super::names::qualified(catalog, schema, name),
+        let bare = QualifiedName { schema: None, name: name.to_owned() };
+        let found = find_relation(&bare, &environment).ok().flatten();
+        match found.and_then(|found| catalog.relation(found.id())) {
+            Some(found) if found.schema() == schema => quote_identifier(name),
+            _ => names::qualified(catalog, schema, name),
         }
     }
 }

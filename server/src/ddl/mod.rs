@@ -29,19 +29,19 @@ pub use self::temporary::{CommitActions, drop_temporary_objects};
 use crate::context::{Outcome, StatementContext};
 
 /// What every DDL statement works with.
-struct Editor<'a, 'b> {
-    context: &'a mut StatementContext<'b>,
+struct Editor<'a> {
+    context: &'a StatementContext,
     source: &'a Source,
 }
 
 pub async fn execute(
-    context: &mut StatementContext<'_>,
+    context: &StatementContext,
     statement: &Ddl,
     source: &Source,
 ) -> Result<Outcome> {
     let command = statement.command();
     context.require_writable(&command)?;
-    let mut editor = Editor { context, source };
+    let editor = Editor { context, source };
     match statement {
         Ddl::CreateSchema { name, owner, if_not_exists } => {
             editor.create_schema(name.as_deref(), owner.as_ref(), *if_not_exists)?
@@ -74,9 +74,9 @@ pub async fn execute(
     Ok(Outcome::tag(command))
 }
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     fn transaction(&self) -> &Transaction {
-        self.context.transaction
+        &self.context.transaction
     }
 
     fn catalog(&self) -> Catalog {
@@ -84,7 +84,7 @@ impl Editor<'_, '_> {
     }
 
     /// Fails with `error`, or under IF [NOT] EXISTS only mentions it.
-    fn skip_or_fail(&mut self, skip: bool, error: SqlError) -> Result<()> {
+    fn skip_or_fail(&self, skip: bool, error: SqlError) -> Result<()> {
         if !skip {
             return Err(error);
         }

@@ -15,13 +15,13 @@ use super::sequence::{owned_sequences, sequence_name};
 /// The name and comment of a constraint or index.
 type Labels<'a> = (&'a mut String, &'a mut Option<String>);
 
-impl Editor<'_, '_> {
-    pub(super) async fn rename(&mut self, relation: &Relation, to: &str) -> Result<()> {
+impl Editor<'_> {
+    pub(super) async fn rename(&self, relation: &Relation, to: &str) -> Result<()> {
         self.require_free(relation.schema(), to)?;
         self.place(relation, relation.schema(), to.to_owned()).await
     }
 
-    async fn place(&mut self, relation: &Relation, schema: Oid, name: String) -> Result<()> {
+    async fn place(&self, relation: &Relation, schema: Oid, name: String) -> Result<()> {
         match relation {
             Relation::Table(table) => {
                 self.transaction().put_table(Table { schema, name, ..self.table(table.id)? }).map(drop)
@@ -43,7 +43,7 @@ impl Editor<'_, '_> {
     }
 
     /// A table takes its indexes and sequences along.
-    pub(super) async fn set_schema(&mut self, relation: &Relation, to: &str) -> Result<()> {
+    pub(super) async fn set_schema(&self, relation: &Relation, to: &str) -> Result<()> {
         let catalog = self.catalog();
         match relation {
             Relation::Index { name, .. } => {
@@ -75,7 +75,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn set_owner(&mut self, relation: &Relation, owner: Oid) -> Result<()> {
+    pub(super) fn set_owner(&self, relation: &Relation, owner: Oid) -> Result<()> {
         let transaction = self.transaction();
         match relation {
             Relation::Table(table) => {

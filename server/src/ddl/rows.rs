@@ -12,10 +12,10 @@ use threescore_types::{Result, sql_error};
 use super::Editor;
 use super::sequence::owned_sequences;
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     /// Foreign keys are not enforced, so they stop nothing; CASCADE still follows them.
     pub(super) async fn truncate(
-        &mut self,
+        &self,
         names: &[ast::ObjectName],
         restart_identity: bool,
         cascade: bool,
@@ -46,7 +46,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    pub(super) async fn verify_check(&mut self, table: &Arc<Table>, check: &Check) -> Result<()> {
+    pub(super) async fn verify_check(&self, table: &Arc<Table>, check: &Check) -> Result<()> {
         let RowExpression { expr, layout, columns, .. } =
             self.bind_stored_condition(table, &check.expression)?;
         if !self.has_row(scan(table, &layout), expr.negate(), columns).await? {
@@ -61,7 +61,7 @@ impl Editor<'_, '_> {
         .constraint(name))
     }
 
-    pub(super) async fn verify_not_null(&mut self, table: &Arc<Table>, index: usize) -> Result<()> {
+    pub(super) async fn verify_not_null(&self, table: &Arc<Table>, index: usize) -> Result<()> {
         let mut columns = Columns::default();
         let layout = layout_of(table, &mut columns);
         if !self.has_row(scan(table, &layout), Expr::Column(layout[index]).is_null(), columns).await? {
@@ -73,7 +73,7 @@ impl Editor<'_, '_> {
             .column(name))
     }
 
-    async fn has_row(&mut self, input: Plan, test: Expr, columns: Columns) -> Result<bool> {
+    async fn has_row(&self, input: Plan, test: Expr, columns: Columns) -> Result<bool> {
         let input = Node::Filter { input, predicates: vec![test] }.into();
         let plan = Node::Limit { input, offset: 0, fetch: Some(1) }.into();
         let mut batches = self.context.run(Query { plan, output: Vec::new(), columns })?;
@@ -88,7 +88,7 @@ impl Editor<'_, '_> {
     /// Stores `new` with the rows of `old`, the column at `index` computed by `value`. The value
     /// may have been bound without a table.
     pub(super) async fn rewrite(
-        &mut self,
+        &self,
         old: &Arc<Table>,
         new: Table,
         index: usize,

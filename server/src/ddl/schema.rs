@@ -8,9 +8,9 @@ use super::Editor;
 use super::lookup::SYSTEM_SCHEMAS;
 use super::sequence::sequence_name;
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) fn create_schema(
-        &mut self,
+        &self,
         name: Option<&str>,
         owner: Option<&Role>,
         if_not_exists: bool,
@@ -19,7 +19,7 @@ impl Editor<'_, '_> {
         let name = match (name, owner) {
             (Some(name), _) => name.to_owned(),
             (None, Some(Role::Named(role))) => role.clone(),
-            (None, _) => self.context.user().to_owned(),
+            (None, _) => self.context.user().name.clone(),
         };
         refuse_reserved(&name)?;
         if let Err(error) = self.require_free_schema(&name) {
@@ -38,7 +38,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    pub(super) async fn rename_schema(&mut self, name: &str, to: &str) -> Result<()> {
+    pub(super) async fn rename_schema(&self, name: &str, to: &str) -> Result<()> {
         let schema = self.permanent_schema(name)?;
         self.require_free_schema(to)?;
         refuse_reserved(to)?;
@@ -53,7 +53,7 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn set_schema_owner(&mut self, name: &str, owner: &Role) -> Result<()> {
+    pub(super) fn set_schema_owner(&self, name: &str, owner: &Role) -> Result<()> {
         let schema = Schema { owner: self.role(owner)?, ..self.permanent_schema(name)? };
         self.transaction().put_schema(schema)
     }

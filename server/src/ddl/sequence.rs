@@ -13,9 +13,9 @@ use threescore_types::{Reg, Result, SqlType, bail, quote_literal, sql_error};
 use super::lookup::column_index;
 use super::{Editor, names};
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     pub(super) fn create_sequence(
-        &mut self,
+        &self,
         target: &NewRelation,
         options: &SequenceOptions,
     ) -> Result<()> {
@@ -39,7 +39,7 @@ impl Editor<'_, '_> {
             cache: 1,
             cycle: false,
             owned_by: None,
-            owner: self.context.user_id(),
+            owner: self.context.user().id,
             comment: None,
         })
     }
@@ -149,7 +149,7 @@ impl Editor<'_, '_> {
     }
 
     /// Rewrites the defaults that know a sequence by its old name.
-    pub(super) async fn follow_sequence(&mut self, old_name: &str, id: Oid) -> Result<()> {
+    pub(super) async fn follow_sequence(&self, old_name: &str, id: Oid) -> Result<()> {
         let catalog = self.catalog();
         let Some(sequence) = catalog.sequence(id) else {
             return Ok(());

@@ -11,8 +11,8 @@ use super::Editor;
 use super::column::result_columns;
 use super::lookup::wrong_kind;
 
-impl Editor<'_, '_> {
-    pub(super) async fn create_view(&mut self, definition: &CreateView) -> Result<()> {
+impl Editor<'_> {
+    pub(super) async fn create_view(&self, definition: &CreateView) -> Result<()> {
         let mut locked = None;
         // Waiting for the lock on the view to be replaced brings a new catalog to bind against.
         loop {
@@ -48,7 +48,7 @@ impl Editor<'_, '_> {
                 columns: result_columns(&bound.fields, &definition.columns)?,
                 sql: definition.query.text.clone(),
                 bindings: bound.dependencies,
-                owner: self.context.user_id(),
+                owner: self.context.user().id,
                 comment: None,
             };
             if let Some(old) = old {

@@ -1,0 +1,145 @@
+//! Giving values to a table's columns: the SET list, and one value of an INSERT.
+
+use threescore_plan::{ColumnId, Expr, Join, JoinKind, Node, Plan};
+use threescore_storage::{Column, Identity, Table};
+use threescore_syntax::{Assignment, ast, identifier};
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+use super::default_text;
+use crate::binder::{Binder, Clause};
+
+pub(super) fn is_default(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Identifier(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+/// Why a column takes no value but DEFAULT, if so.
+pub(super) fn generation(column: &Column) -> Option<String> {
+    let name = &column.name;
+    if column.generated.is_some() {
+        return Some(format!("Column \"{name}\" is a generated column."));
+    }
+    (column.identity == Some(Identity::Always))
+        .then(|| format!("Column \"{name}\" is an identity column defined as GENERATED ALWAYS."))
+}
+
+impl Binder<'_> {
+    /// The place of a column that a statement gives a value to.
+    pub(super) fn target_column(&self, table: &Table, column: &ast::Ident) -> Result<usize> {
+        let (name, owner) = (identifier(column), &table.name);
+        table.columns.iter().position(|column| column.name == name).ok_or_else(|| {
+            sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{owner}\" does not exist")
+                .at(self.position(column.span))
+        })
+    }
+
+    pub(super) fn column_default(&mut self, table: &Table, column: &Column) -> Result<Expr> {
+        let Some(text) = default_text(self.environment.catalog(), table.id, column) else {
+            return Ok(Expr::null(column.ty.clone()));
+        };
+        let value = self.bind_stored(&text, Clause::Default)?;
+        self.assign(value, &column.ty, &column.name)
+    }
+
+    /// A value, or DEFAULT, in its column's type.
+    pub(super) fn column_value(
+        &mut self,
+        clause: Clause,
+        table: &Table,
+        column: &Column,
+        value: &ast::Expr,
+    ) -> Result<Expr> {
+        if is_default(value) {
+            return self.column_default(table, column);
+        }
+        let bound = self.bind_in(clause, value)?;
+        self.assign(bound, &column.ty, &column.name).map_err(|error| error.at(self.locate(value)))
+    }
+
+    /// The row that a SET list makes of `old`. A subquery that sets several columns joins `plan`.
+    pub(super) fn updated_row(
+        &mut self,
+        table: &Table,
+        old: &[ColumnId],
+        assignments: &[Assignment],
+        plan: &mut Plan,
+    ) -> Result<Vec<Expr>> {
+        let mut row: Vec<Option<Expr>> = vec![None; old.len()];
+        for assignment in assignments {
+            let places = assignment.columns.iter().map(|column| self.target_column(table, column));
+            let places = places.collect::<Result<Vec<_>>>()?;
+            let columns: Vec<&Column> = places.iter().map(|place| &table.columns[*place]).collect();
+            let values = self.assigned_values(table, &columns, assignment, plan)?;
+            for (place, value) in places.into_iter().zip(values) {
+                if row[place].replace(value).is_some() {
+                    let name = &table.columns[place].name;
+                    bail!(SyntaxError, "multiple assignments to same column \"{name}\"");
+                }
+            }
+        }
+        Ok(row.into_iter().zip(old).map(|(new, old)| new.unwrap_or(Expr::Column(*old))).collect())
+    }
+
+    fn assigned_values(
+        &mut self,
+        table: &Table,
+        columns: &[&Column],
+        assignment: &Assignment,
+        plan: &mut Plan,
+    ) -> Result<Vec<Expr>> {
+        let position = self.locate(&assignment.value);
+        let values = match &assignment.value {
+            value if !assignment.parenthesized => std::slice::from_ref(value),
+            ast::Expr::Tuple(values) => values,
+            ast::Expr::Subquery(query) => return self.subquery_values(columns, query, plan),
+            _ => {
+                let rule = "must be a sub-SELECT or ROW() expression";
+                let error =
+                    sql_error!(FeatureNotSupported, "source for a multiple-column UPDATE item {rule}");
+                return Err(error.at(position));
+            }
+        };
+        if values.len() != columns.len() {
+            return Err(count_mismatch().at(position));
+        }
+        let bind = |(column, value): (&&Column, &ast::Expr)| {
+            if !is_default(value) {
+                refuse_generated(column)?;
+            }
+            self.column_value(Clause::Update, table, column, value)
+        };
+        columns.iter().zip(values).map(bind).collect()
+    }
+
+    fn subquery_values(
+        &mut self,
+        columns: &[&Column],
+        query: &ast::Query,
+        plan: &mut Plan,
+    ) -> Result<Vec<Expr>> {
+        let relation = self.in_clause(Clause::Update, |binder| binder.bind_query(query))?;
+        let ids = relation.ids();
+        if ids.len() != columns.len() {
+            return Err(count_mismatch());
+        }
+        self.fields(&relation)?;
+        let (left, right, conditions) = (plan.take(), relation.plan, Vec::new());
+        *plan =
+            Node::Join(Join { kind: JoinKind::Single, left, right, conditions, lateral: true }).into();
+        let assign = |(column, id): (&&Column, ColumnId)| {
+            refuse_generated(column)?;
+            self.assign(Expr::Column(id), &column.ty, &column.name)
+        };
+        columns.iter().zip(ids).map(assign).collect()
+    }
+}
+
+fn refuse_generated(column: &Column) -> Result<()> {
+    let Some(reason) = generation(column) else { return Ok(()) };
+    let name = &column.name;
+    Err(sql_error!(GeneratedAlways, "column \"{name}\" can only be updated to DEFAULT").detail(reason))
+}
+
+fn count_mismatch() -> SqlError {
+    sql_error!(SyntaxError, "number of columns does not match number of values")
+}

@@ -1,0 +1,127 @@
+//! Runs INSERT, UPDATE, DELETE and MERGE.
+//!
+//! The target is locked first, which brings the statement's snapshot. The binder's query reads
+//! that snapshot, untouched by what the statement goes on to write, and its rows are handed to
+//! storage a batch at a time. An update is a delete and an insert.
+
+mod changes;
+mod conflict;
+mod inserter;
+mod rules;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field as ArrowField, Schema};
+use futures::TryStreamExt;
+use threescore_binder::{BoundDml, Change, Environment, Field, Parameters, bind_dml, writable_table};
+use threescore_plan::Query;
+use threescore_storage::{LockMode, Table};
+use threescore_syntax::{Dml, DmlAction, Source, ast};
+use threescore_types::Result;
+
+use self::changes::Changer;
+use self::conflict::Arbiter;
+pub use self::inserter::Inserter;
+use crate::context::{Outcome, StatementContext};
+
+/// The query behind a statement and the columns that it returns, without running anything.
+pub fn describe(
+    statement: &Dml,
+    source: &Source,
+    environment: &dyn Environment,
+    parameters: &mut Parameters,
+) -> Result<(Query, Option<Vec<Field>>)> {
+    let bound = bind_dml(statement, source, environment, parameters)?;
+    Ok((bound.query, bound.returning.map(|(_, fields)| fields)))
+}
+
+pub async fn execute(
+    context: &mut StatementContext,
+    statement: &Dml,
+    source: &Source,
+) -> Result<Outcome> {
+    let command = statement.command();
+    let mode = match &statement.action {
+        DmlAction::Insert(insert) if insert.on_conflict.is_none() => LockMode::Insert,
+        _ => LockMode::Write,
+    };
+    lock_target(context, &statement.table, source, mode, command).await?;
+    let environment = context.environment();
+    let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
+    let (count, rows) = run(context, bound).await?;
+    let tag = match statement.action {
+        DmlAction::Insert(_) => format!("{command} 0 {count}"),
+        _ => format!("{command} {count}"),
+    };
+    Ok(Outcome { tag, rows })
+}
+
+/// Gives the number of rows changed, and the result of RETURNING.
+async fn run(
+    context: &StatementContext,
+    bound: BoundDml,
+) -> Result<(u64, Option<(Vec<Field>, Vec<RecordBatch>)>)> {
+    let BoundDml { table, query, change, returning } = bound;
+    let before = context.transaction.reader();
+    let mut batches = context.run_on(query, &before)?;
+    let (mut count, mut changed) = (0, Vec::new());
+    let mut record = |batch: RecordBatch| {
+        count += batch.num_rows() as u64;
+        changed.extend(returning.is_some().then_some(batch));
+    };
+    if let Change::Insert { columns, conflict } = change {
+        let mut inserter = Inserter::new(context, table, columns)?;
+        let arbiter = conflict.map(|conflict| Arbiter::new(context, &before, conflict));
+        while let Some(batch) = batches.try_next().await? {
+            let mut rows = inserter.complete(&batch)?;
+            if let Some(arbiter) = &arbiter {
+                rows = arbiter.settle(&mut inserter, rows).await?;
+            }
+            inserter.write(&rows)?;
+            record(rows);
+        }
+        inserter.finish()?;
+    } else {
+        let mut changer = Changer::new(context, table, change)?;
+        while let Some(batch) = batches.try_next().await? {
+            record(changer.apply(&batch)?);
+        }
+        changer.finish()?;
+    }
+    let Some((query, fields)) = returning else {
+        return Ok((count, None));
+    };
+    let rows = context.run_on(query.over(changed), &before)?.try_collect().await?;
+    Ok((count, Some((fields, rows))))
+}
+
+async fn lock_target(
+    context: &StatementContext,
+    name: &ast::ObjectName,
+    source: &Source,
+    mode: LockMode,
+    command: &str,
+) -> Result<Arc<Table>> {
+    let mut locked = None;
+    // While the lock is awaited, the name may pass to another table.
+    loop {
+        let environment = context.environment();
+        let table = writable_table(name, source, &environment)?;
+        if locked.replace(table.id) == Some(table.id) {
+            return Ok(table);
+        }
+        if environment.temporary_schema() != Some(table.schema) {
+            context.require_writable(command)?;
+        }
+        context.lock(table.id, mode).await?;
+    }
+}
+
+/// A batch of so many rows, even of no columns. Columns go by place, so they need no names.
+pub(crate) fn batch_of(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields = arrays.iter().map(|array| ArrowField::new("", array.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+}
