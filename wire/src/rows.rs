@@ -1,0 +1,111 @@
+//! The shape of a result, and the encoding of its rows and of parameters.
+
+use arrow::array::{Array, RecordBatch};
+use arrow::buffer::NullBuffer;
+use bytes::BufMut;
+use threescore_types::{
+    BinaryWriter, Result, SqlType, TextStyle, TextWriter, Value, parse_binary, parse_text,
+};
+
+use crate::inbound::utf8;
+
+/// A column of a result, or of a COPY.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub ty: SqlType,
+    /// The table's OID and the column's number there, when the values come straight from one.
+    pub origin: Option<(u32, i16)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text = 0,
+    Binary = 1,
+}
+
+impl Format {
+    /// Reads a parameter.
+    pub fn parse(self, bytes: &[u8], ty: &SqlType, style: &TextStyle) -> Result<Value> {
+        match self {
+            Self::Text => parse_text(utf8(bytes)?, ty, style),
+            Self::Binary => parse_binary(bytes, ty),
+        }
+    }
+}
+
+/// The formats of some values: none for all text, one for all alike, or one each.
+#[derive(Debug, Clone, Default)]
+pub struct Formats(pub(crate) Vec<Format>);
+
+impl Formats {
+    pub fn all(format: Format) -> Self {
+        Self(vec![format])
+    }
+
+    pub fn of(&self, index: usize) -> Format {
+        self.0.get(index).or(self.0.first()).copied().unwrap_or(Format::Text)
+    }
+
+    /// How many formats there are, if that is wrong for so many values.
+    pub fn mismatch(&self, values: usize) -> Option<usize> {
+        Some(self.0.len()).filter(|count| *count > 1 && *count != values)
+    }
+}
+
+enum ValueWriter {
+    Text(TextWriter),
+    Binary(BinaryWriter),
+}
+
+pub(crate) struct ColumnWriter {
+    nulls: Option<NullBuffer>,
+    values: ValueWriter,
+}
+
+impl ColumnWriter {
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    #[inline]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.values {
+            ValueWriter::Text(writer) => writer.write(row, out),
+            ValueWriter::Binary(writer) => writer.write(row, out),
+        }
+    }
+}
+
+pub(crate) fn column_writers(
+    batch: &RecordBatch,
+    columns: &[Column],
+    formats: &Formats,
+    style: &TextStyle,
+) -> Vec<ColumnWriter> {
+    (batch.columns().iter().zip(columns).enumerate())
+        .map(|(index, (array, column))| ColumnWriter {
+            nulls: array.logical_nulls(),
+            values: match formats.of(index) {
+                Format::Text => ValueWriter::Text(TextWriter::new(array, &column.ty, style)),
+                Format::Binary => ValueWriter::Binary(BinaryWriter::new(array, &column.ty)),
+            },
+        })
+        .collect()
+}
+
+/// A count, then each value behind its length: the body of a DataRow, and a row of binary COPY.
+#[inline]
+pub(crate) fn write_counted_row(writers: &[ColumnWriter], row: usize, out: &mut Vec<u8>) {
+    out.put_u16(writers.len() as u16);
+    for writer in writers {
+        out.extend_from_slice(&(-1i32).to_be_bytes());
+        if !writer.is_null(row) {
+            let start = out.len();
+            writer.write(row, out);
+            let length = (out.len() - start) as u32;
+            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        }
+    }
+}
