@@ -1,1 +1,143 @@
+//! The configuration file, as typed and validated settings.
+//!
+//! Every key is optional and an unknown key is an error, so a misspelt one cannot pass unnoticed.
+//! `threescore.toml`, beside this crate's manifest, describes them all.
 
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+/// Below this the caches and one modest query do not fit.
+const MEMORY_BYTES_MIN: u64 = 64 << 20;
+
+/// The share of the machine, or of its cgroup, that the server takes unless told otherwise.
+const DEFAULT_MEMORY_PERCENT: u64 = 80;
+
+/// Each connection has a thread and a few file descriptors.
+const CONNECTIONS_MAX: usize = 10_000;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    /// Without it, the server presents the certificate that it made on its first start.
+    pub tls: Option<Tls>,
+    pub memory: Memory,
+    pub external: External,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub listen: String,
+    pub data_dir: PathBuf,
+    pub max_connections: NonZeroUsize,
+    pub login_timeout_seconds: NonZeroU32,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:5460".to_owned(),
+            data_dir: "threescore-data".into(),
+            max_connections: const { NonZeroUsize::new(200).unwrap() },
+            login_timeout_seconds: const { NonZeroU32::new(30).unwrap() },
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Memory {
+    limit: Option<ByteSize>,
+}
+
+impl Memory {
+    /// The one budget of caches and queries.
+    pub fn limit_bytes(&self) -> u64 {
+        self.limit.map_or_else(|| machine_bytes() / 100 * DEFAULT_MEMORY_PERCENT, |limit| limit.0)
+    }
+}
+
+fn machine_bytes() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let cgroup = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    system.total_memory().min(cgroup)
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct External {
+    /// All that statements may reach of the server's own files.
+    pub allowed_dirs: Vec<PathBuf>,
+}
+
+/// What the command line says, which beats the file.
+#[derive(Debug, Default)]
+pub struct Overrides {
+    pub listen: Option<String>,
+    pub data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct ConfigError(String);
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+impl Config {
+    pub fn load(file: Option<&Path>, overrides: Overrides) -> Result<Self, ConfigError> {
+        let mut config = file.map(Self::read).transpose()?.unwrap_or_default();
+        config.server.listen = overrides.listen.unwrap_or(config.server.listen);
+        config.server.data_dir = overrides.data_dir.unwrap_or(config.server.data_dir);
+        config.validate().map_err(ConfigError)?;
+        Ok(config)
+    }
+
+    fn read(file: &Path) -> Result<Self, ConfigError> {
+        let name = file.display();
+        let text = std::fs::read_to_string(file)
+            .map_err(|error| ConfigError(format!("could not read {name}: {error}")))?;
+        toml::from_str(&text).map_err(|error| ConfigError(format!("{name}: {error}")))
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let listen = &self.server.listen;
+        let parts = listen.rsplit_once(':');
+        if !parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
+            return Err(format!("server.listen must be HOST:PORT, not {listen:?}"));
+        }
+        if self.server.data_dir.as_os_str().is_empty() {
+            return Err("server.data_dir must not be empty".to_owned());
+        }
+        if self.server.max_connections.get() > CONNECTIONS_MAX {
+            return Err(format!("server.max_connections must be at most {CONNECTIONS_MAX}"));
+        }
+        if let Some(limit) = self.memory.limit.filter(|limit| limit.0 < MEMORY_BYTES_MIN) {
+            let least = ByteSize(MEMORY_BYTES_MIN);
+            return Err(format!("memory.limit must be at least {least}, not {limit}"));
+        }
+        match self.external.allowed_dirs.iter().find(|directory| directory.is_relative()) {
+            Some(relative) => {
+                Err(format!("external.allowed_dirs must be absolute, not {relative:?}"))
+            }
+            None => Ok(()),
+        }
+    }
+}

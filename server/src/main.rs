@@ -1,1 +1,77 @@
-fn main() {}
+//! The `threescore` binary.
+//!
+//! `serve` opens the warehouse and hands a [`server::Server`] to the wire protocol's listener. Each
+//! client gets a [`session`], which takes its statements through the binder, the optimizer and the
+//! executor, or to [`ddl`] and [`dml`].
+
+mod certificate;
+mod context;
+mod ddl;
+mod dml;
+mod environment;
+mod first_start;
+mod serve;
+mod server;
+mod session;
+mod settings;
+mod system;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use threescore_config::{Config, Overrides};
+use threescore_types::{Result, sql_error};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A SQL warehouse that speaks PostgreSQL's protocol.
+#[derive(Parser)]
+#[command(name = "threescore", version)]
+enum Command {
+    /// Runs the server until SIGTERM or SIGINT. SIGHUP reloads its certificate.
+    ///
+    /// The first start creates the login "admin" and the database "warehouse". The password is
+    /// THREESCORE_ADMIN_PASSWORD, or else random and shown once.
+    Serve {
+        #[command(flatten)]
+        location: Location,
+        /// Where to listen [default: 127.0.0.1:5460]
+        #[arg(long, value_name = "HOST:PORT")]
+        listen: Option<String>,
+    },
+    /// Prints the server's certificate in PEM form, for clients to trust.
+    Certificate {
+        #[command(flatten)]
+        location: Location,
+    },
+}
+
+#[derive(Args)]
+struct Location {
+    /// A TOML file of settings; flags beat it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the data lives [default: threescore-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Location {
+    fn load(self, listen: Option<String>) -> Result<Config> {
+        Config::load(self.config.as_deref(), Overrides { listen, data_dir: self.data_dir })
+            .map_err(|error| sql_error!(ConfigFileError, "{error}"))
+    }
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Serve { location, listen } => location.load(listen).and_then(serve::serve),
+        Command::Certificate { location } => location.load(None).and_then(certificate::export),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("threescore: {}", error.message.trim_end());
+    error.detail.iter().chain(&error.hint).for_each(|line| eprintln!("{line}"));
+    ExitCode::FAILURE
+}

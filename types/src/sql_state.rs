@@ -125,6 +125,7 @@ sql_states! {
     LockNotAvailable = "55P03",
     QueryCanceled = "57014",
     AdminShutdown = "57P01",
+    IdleSessionTimeout = "57P05",
     IoError = "58030",
     ConfigFileError = "F0000",
     InternalError = "XX000",

@@ -34,7 +34,7 @@ pub struct Login {
 /// The futures are dropped when the statement is cancelled or times out. That, an error and a panic
 /// are all followed by [`Session::fail`].
 pub trait Session {
-    /// Runs the statements of a simple query. [`Session::sync`] follows.
+    /// Runs the statements of a simple query, and commits their implicit transaction.
     fn query(&mut self, text: &str, client: &mut Client) -> impl Future<Output = Result<()>>;
 
     /// Prepares a statement. A parameter type of 0 is left to be inferred.
@@ -55,7 +55,7 @@ pub trait Session {
     fn close(&mut self, target: Target, name: &str);
 
     /// Commits the implicit transaction, if there is one.
-    fn sync(&mut self) -> impl Future<Output = Result<()>>;
+    fn sync(&mut self) -> Result<()>;
 
     /// Undoes or marks as failed the transaction in which an error happened.
     fn fail(&mut self);

@@ -138,10 +138,7 @@ impl<'a, S: Session> Connection<'a, S> {
 async fn dispatch(session: &mut impl Session, client: &mut Client, message: Message) -> Result<()> {
     let Message { tag, body } = message;
     match tag {
-        QUERY => {
-            session.query(&Body::read(body, Body::string)?, client).await?;
-            session.sync().await?;
-        }
+        QUERY => session.query(&Body::read(body, Body::string)?, client).await?,
         PARSE => {
             let (name, text, types) = Body::read(body, |body| {
                 Ok((body.string()?, body.string()?, body.list(|body| Ok(body.int32()? as u32))?))
@@ -166,7 +163,7 @@ async fn dispatch(session: &mut impl Session, client: &mut Client, message: Mess
             session.close(target, &name);
             client.outbox().empty_message(b'3');
         }
-        SYNC => session.sync().await?,
+        SYNC => session.sync()?,
         _ => return Err(SqlError::unsupported("the fast-path function call")),
     }
     Ok(())
@@ -181,8 +178,7 @@ fn panicked() -> SqlError {
 async fn closed(socket: &TcpStream) {
     while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
         // What arrived is for the other handle: forget it and wait for the next event.
-        let _ = socket.try_io(Interest::READABLE, || {
-            Err::<(), _>(std::io::ErrorKind::WouldBlock.into())
-        });
+        let _ = socket
+            .try_io(Interest::READABLE, || Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
     }
 }

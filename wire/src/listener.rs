@@ -84,7 +84,9 @@ impl<B: Backend> Listener<B> {
             }
         };
         if tokio::time::timeout(SHUTDOWN_GRACE, drained).await.is_err() {
-            tracing::warn!("stopping with sessions still busy; what they have not committed is lost");
+            tracing::warn!(
+                "stopping with sessions still busy; what they have not committed is lost"
+            );
         }
     }
 

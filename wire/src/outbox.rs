@@ -78,12 +78,12 @@ impl Outbox {
             out.put_u16(columns.len() as u16);
             for (index, column) in columns.iter().enumerate() {
                 put_string(out, &column.name);
-                let (table, number) = column.origin.unwrap_or_default();
+                let (table, number) = column.origin;
                 out.put_u32(table);
                 out.put_i16(number);
                 out.put_u32(column.ty.oid());
                 out.put_i16(column.ty.size());
-                out.put_i32(column.ty.typmod());
+                out.put_i32(column.typmod);
                 out.put_i16(formats.of(index) as i16);
             }
         });

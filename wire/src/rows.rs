@@ -14,8 +14,16 @@ use crate::inbound::utf8;
 pub struct Column {
     pub name: String,
     pub ty: SqlType,
-    /// The table's OID and the column's number there, when the values come straight from one.
-    pub origin: Option<(u32, i16)>,
+    /// The modifier that the client is told.
+    pub typmod: i32,
+    /// The table's OID and the column's number there, or zeros if the values are computed.
+    pub origin: (u32, i16),
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
+        Self { name: name.into(), typmod: ty.typmod(), ty, origin: (0, 0) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,7 +97,7 @@ pub(crate) fn column_writers(
             nulls: array.logical_nulls(),
             values: match formats.of(index) {
                 Format::Text => ValueWriter::Text(TextWriter::new(array, &column.ty, style)),
-                Format::Binary => ValueWriter::Binary(BinaryWriter::new(array, &column.ty)),
+                Format::Binary => ValueWriter::Binary(BinaryWriter::new(array, &column.ty, style)),
             },
         })
         .collect()

@@ -32,6 +32,10 @@ impl Identity {
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| {
             sql_error!(ConfigFileError, "the key file holds no unencrypted private key in PEM form")
         })?;
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but SCRAM already uses it"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

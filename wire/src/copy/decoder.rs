@@ -51,7 +51,8 @@ impl From<SqlError> for Fault {
 
 impl Decoder {
     pub fn new(columns: Vec<Column>, options: CopyOptions, style: TextStyle) -> Self {
-        let fields = columns.iter().map(|column| ArrowField::new(&column.name, column.ty.arrow(), true));
+        let fields =
+            columns.iter().map(|column| ArrowField::new(&column.name, column.ty.arrow(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Self { columns, schema, options, style }
     }
@@ -68,7 +69,7 @@ impl Decoder {
     }
 
     fn batch(&self, builders: Vec<ColumnBuilder>, rows: usize) -> Result<RecordBatch> {
-        let arrays = builders.into_iter().map(|builder| builder.finish()).collect();
+        let arrays = builders.into_iter().map(|mut builder| builder.finish()).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &options)?)
     }
@@ -153,7 +154,9 @@ impl Decoder {
         for (index, builder) in builders.iter_mut().enumerate() {
             let name = &self.columns[index].name;
             if ended {
-                return Err(sql_error!(BadCopyFileFormat, "missing data for column \"{name}\"").into());
+                return Err(
+                    sql_error!(BadCopyFileFormat, "missing data for column \"{name}\"").into()
+                );
             }
             let field = fields.next()?;
             ended = field.ends_row;
@@ -169,7 +172,9 @@ impl Decoder {
             }
         }
         if !ended {
-            return Err(sql_error!(BadCopyFileFormat, "extra data after last expected column").into());
+            return Err(
+                sql_error!(BadCopyFileFormat, "extra data after last expected column").into()
+            );
         }
         Ok(())
     }
@@ -186,14 +191,19 @@ impl Decoder {
         Ok(Decoded { batch, lines: rows, has_header: false, ends_data: false })
     }
 
-    fn read_binary_row(&self, row: &mut Cursor, builders: &mut [ColumnBuilder]) -> Result<(), Fault> {
+    fn read_binary_row(
+        &self,
+        row: &mut Cursor,
+        builders: &mut [ColumnBuilder],
+    ) -> Result<(), Fault> {
         let truncated = || sql_error!(BadCopyFileFormat, "unexpected EOF in COPY data");
         let (count, expected) = (row.int16().ok_or_else(truncated)?, builders.len());
         if count == TRAILER {
             return Err(sql_error!(BadCopyFileFormat, "received copy data after EOF marker").into());
         }
         if count as usize != expected {
-            let error = sql_error!(BadCopyFileFormat, "row field count is {count}, expected {expected}");
+            let error =
+                sql_error!(BadCopyFileFormat, "row field count is {count}, expected {expected}");
             return Err(error.into());
         }
         for (builder, column) in builders.iter_mut().zip(&self.columns) {
@@ -205,7 +215,11 @@ impl Decoder {
                 }
                 None => Err(truncated()),
             };
-            pushed.map_err(|error| Fault { error, line: 0, place: format!(", column {}", column.name) })?;
+            pushed.map_err(|error| Fault {
+                error,
+                line: 0,
+                place: format!(", column {}", column.name),
+            })?;
         }
         Ok(())
     }

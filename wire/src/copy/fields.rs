@@ -95,7 +95,8 @@ impl<'a> Fields<'a> {
     }
 
     fn stray_line_break(&self, byte: u8) -> SqlError {
-        let (name, escape) = if byte == b'\r' { ("carriage return", 'r') } else { ("newline", 'n') };
+        let (name, escape) =
+            if byte == b'\r' { ("carriage return", 'r') } else { ("newline", 'n') };
         if self.options.format == CopyFormat::Csv {
             sql_error!(BadCopyFileFormat, "unquoted {name} found in data")
                 .hint(format!("Use quoted CSV field to represent {name}."))

@@ -16,7 +16,7 @@ mod receive;
 mod send;
 mod splitter;
 
-pub use options::{CopyFormat, CopyOptions, Direction, OptionValue};
+pub use options::{CopyFormat, CopyOptions, Direction, Header, WrittenOptions};
 pub use receive::{CopyBatch, CopyIn};
 pub use send::CopyOut;
 

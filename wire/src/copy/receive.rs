@@ -111,7 +111,10 @@ impl<'a> CopyIn<'a> {
             // Drivers send these after Execute without knowing that the statement was a COPY.
             FLUSH | SYNC => {}
             other => {
-                bail!(ProtocolViolation, "unexpected message type {other:#04X} during COPY from stdin")
+                bail!(
+                    ProtocolViolation,
+                    "unexpected message type {other:#04X} during COPY from stdin"
+                )
             }
         }
         Ok(())

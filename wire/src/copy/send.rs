@@ -58,7 +58,9 @@ impl<'a> CopyOut<'a> {
                     if writer.is_null(row) {
                         out.put_slice(line.options.null.as_bytes());
                     } else {
-                        line.value(line.options.force_quote[index], out, |out| writer.write(row, out));
+                        line.value(line.options.force_quote[index], out, |out| {
+                            writer.write(row, out)
+                        });
                     }
                 }
                 out.push(b'\n');

@@ -55,8 +55,11 @@ impl Splitter {
         let Some(end) = self.preamble()?.and_then(|start| self.last_row_end(start)) else {
             if self.cut_at_bytes >= COPY_ROW_BYTES_MAX {
                 let limit = COPY_ROW_BYTES_MAX >> 20;
-                return Err(sql_error!(ProgramLimitExceeded, "COPY row is longer than {limit} MiB")
-                    .hint("Check the format, and look for a quote that is never closed."));
+                return Err(sql_error!(
+                    ProgramLimitExceeded,
+                    "COPY row is longer than {limit} MiB"
+                )
+                .hint("Check the format, and look for a quote that is never closed."));
             }
             self.cut_at_bytes = (2 * self.cut_at_bytes).min(COPY_ROW_BYTES_MAX);
             return Ok(None);
@@ -134,7 +137,8 @@ impl Splitter {
             CopyFormat::Binary => {
                 // The trailer stays in the last block, where data after it can be seen.
                 let (mut rows, mut last) = (Cursor(&bytes[start..]), None);
-                while !rows.0.starts_with(&binary::TRAILER.to_be_bytes()) && rows.skip_row().is_some()
+                while !rows.0.starts_with(&binary::TRAILER.to_be_bytes())
+                    && rows.skip_row().is_some()
                 {
                     last = Some(bytes.len() - rows.0.len());
                 }

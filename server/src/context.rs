@@ -1,0 +1,142 @@
+//! What one statement runs with: its transaction, its parameters, and the way to the executor.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::StreamExt;
+use parking_lot::MutexGuard;
+use threescore_binder::{Field, Parameters};
+use threescore_exec::{BatchStream, Prepared};
+use threescore_functions::Context;
+use threescore_optimizer::optimize;
+use threescore_plan::Query;
+use threescore_storage::{LockMode, Login, Oid, Reader, Transaction, Warehouse};
+use threescore_types::{Result, Severity, SqlError, sql_error};
+
+use crate::ddl::CommitActions;
+use crate::environment::{SessionEnvironment, Viewpoint};
+use crate::session::SessionState;
+
+pub struct StatementContext {
+    pub transaction: Transaction,
+    pub parameters: Parameters,
+    viewpoint: Arc<Viewpoint>,
+    functions: Arc<Context>,
+    /// The plans that have run, while EXPLAIN ANALYZE wants them.
+    recorded: Option<RefCell<Vec<Prepared>>>,
+}
+
+/// What DDL or DML tells the client.
+pub struct Outcome {
+    pub tag: String,
+    /// The result of RETURNING.
+    pub rows: Option<(Vec<Field>, Vec<RecordBatch>)>,
+}
+
+impl Outcome {
+    pub fn tag(tag: impl Into<String>) -> Self {
+        Self { tag: tag.into(), rows: None }
+    }
+}
+
+impl StatementContext {
+    pub fn new(viewpoint: Arc<Viewpoint>, functions: Context, parameters: Parameters) -> Self {
+        let transaction = viewpoint.transaction.clone();
+        Self { transaction, parameters, viewpoint, functions: Arc::new(functions), recorded: None }
+    }
+
+    pub fn session(&self) -> &SessionState {
+        &self.viewpoint.session
+    }
+
+    pub fn user(&self) -> &Login {
+        &self.session().login
+    }
+
+    pub fn user_id(&self) -> Oid {
+        self.user().id
+    }
+
+    pub fn login_id(&self, name: &str) -> Option<Oid> {
+        self.warehouse().login(name).map(|login| login.id)
+    }
+
+    pub fn warehouse(&self) -> &Arc<Warehouse> {
+        &self.session().server.warehouse
+    }
+
+    pub fn functions(&self) -> &Arc<Context> {
+        &self.functions
+    }
+
+    /// For binding against the catalog as it is now.
+    pub fn environment(&self) -> SessionEnvironment {
+        SessionEnvironment::new(Arc::clone(&self.viewpoint), Arc::clone(&self.functions))
+    }
+
+    /// Waits for a lock, up to `lock_timeout`. Names must be resolved again afterwards.
+    pub async fn lock(&self, relation: Oid, mode: LockMode) -> Result<()> {
+        let limit = self.session().settings().lock_timeout;
+        let lock = self.transaction.lock(relation, mode);
+        let Some(limit) = limit else { return lock.await };
+        (tokio::time::timeout(limit, lock).await)
+            .map_err(|_| sql_error!(LockNotAvailable, "canceling statement due to lock timeout"))?
+    }
+
+    /// Optimizes a query and readies it to read the statement's snapshot.
+    pub fn prepare(&self, query: Query) -> Result<Prepared> {
+        self.prepare_on(query, &self.transaction.reader())
+    }
+
+    fn prepare_on(&self, query: Query, reader: &Reader) -> Result<Prepared> {
+        let level = self.session().settings().optimizer;
+        let query = optimize(query, reader, &self.functions, level)?;
+        self.session().server.engine.prepare(query, reader, &self.functions)
+    }
+
+    pub fn run(&self, query: Query) -> Result<BatchStream> {
+        self.run_on(query, &self.transaction.reader())
+    }
+
+    /// Runs a query on the data as they were when `reader` was taken.
+    pub fn run_on(&self, query: Query, reader: &Reader) -> Result<BatchStream> {
+        let prepared = self.prepare_on(query, reader)?;
+        let batches = prepared.run()?;
+        if let Some(recorded) = &self.recorded {
+            recorded.borrow_mut().push(prepared);
+        }
+        // A reader slower than the executor never waits, so nothing else would interrupt it.
+        let interrupt = Arc::clone(&self.session().interrupt);
+        Ok(batches.map(move |batch| interrupt.check().and(batch)).boxed())
+    }
+
+    /// Keeps the plans that run from now on.
+    pub fn record_plans(&mut self) {
+        self.recorded = Some(RefCell::default());
+    }
+
+    pub fn recorded_plans(&mut self) -> Vec<Prepared> {
+        self.recorded.take().map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    pub fn notice(&self, report: SqlError) {
+        self.session().notify(Severity::Notice, report);
+    }
+
+    pub fn warning(&self, report: SqlError) {
+        self.session().notify(Severity::Warning, report);
+    }
+
+    pub fn require_writable(&self, command: &str) -> Result<()> {
+        self.session().require_writable(command)
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.session().interrupt.check()
+    }
+
+    pub fn commit_actions(&self) -> MutexGuard<'_, CommitActions> {
+        self.session().commit_actions.lock()
+    }
+}

@@ -1,0 +1,180 @@
+//! The session as the binder and the functions see it.
+
+use std::sync::Arc;
+
+use threescore_binder::{Environment, SystemRelation};
+use threescore_functions::{Argument, Context, ScalarFunction, SessionInfo, SetFunction};
+use threescore_storage::{Catalog, Oid, Sequence, Transaction};
+use threescore_types::{Result, sql_error};
+
+use crate::session::SessionState;
+use crate::system;
+
+/// A session inside a transaction. The executor's threads share it.
+pub struct Viewpoint {
+    pub session: Arc<SessionState>,
+    pub transaction: Transaction,
+}
+
+impl Viewpoint {
+    /// The schemas of `search_path`, with `$user` replaced. They need not exist.
+    pub fn search_path(&self) -> Arc<[String]> {
+        Arc::clone(&self.session.settings().search_path)
+    }
+
+    fn sequence(&self, id: Oid) -> Result<Arc<Sequence>> {
+        let catalog = self.transaction.catalog();
+        catalog.sequence(id).cloned().ok_or_else(|| match catalog.relation(id) {
+            Some(other) => sql_error!(WrongObjectType, "\"{}\" is not a sequence", other.name()),
+            None => sql_error!(UndefinedTable, "could not open relation with OID {id}"),
+        })
+    }
+
+    /// A sequence that is about to move.
+    fn writable_sequence(&self, id: Oid, function: &str) -> Result<Arc<Sequence>> {
+        let sequence = self.sequence(id)?;
+        if Some(sequence.schema) != self.transaction.temporary_schema() {
+            self.session.require_writable(function)?;
+        }
+        Ok(sequence)
+    }
+}
+
+impl SessionInfo for Viewpoint {
+    fn current_user(&self) -> String {
+        self.session_user()
+    }
+
+    fn session_user(&self) -> String {
+        self.session.login.name.clone()
+    }
+
+    fn database(&self) -> String {
+        self.session.database.clone()
+    }
+
+    fn search_path(&self, include_implicit: bool) -> Vec<String> {
+        let catalog = self.transaction.catalog();
+        let temporary = self.transaction.temporary_schema().and_then(|id| catalog.schema(id));
+        let listed = Viewpoint::search_path(self);
+        let implicit = ["pg_temp", "pg_catalog"]
+            .into_iter()
+            .filter(|name| include_implicit && !listed.iter().any(|listed| listed == name));
+        let existing =
+            implicit.chain(listed.iter().map(String::as_str)).filter_map(|name| match name {
+                "pg_temp" => temporary.map(|schema| schema.name.clone()),
+                "pg_catalog" | "information_schema" => Some(name.to_owned()),
+                _ => catalog.schema_named(name).map(|schema| schema.name.clone()),
+            });
+        existing.collect()
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        self.session.settings.lock().show(name).map(|(_, value)| value)
+    }
+
+    fn set_setting(&self, name: &str, value: Option<&str>, local: bool) -> Result<String> {
+        self.session.settings.lock().set(name, value, local)?;
+        Ok(self.setting(name).unwrap_or_default())
+    }
+
+    fn next_value(&self, sequence: Oid) -> Result<i64> {
+        let definition = self.writable_sequence(sequence, "nextval()")?;
+        let value = self.transaction.database().next_value(&definition)?;
+        let mut drawn = self.session.drawn.lock();
+        drawn.values.insert(sequence, value);
+        drawn.last_sequence = Some(sequence);
+        Ok(value)
+    }
+
+    fn current_value(&self, sequence: Oid) -> Result<i64> {
+        let name = &self.sequence(sequence)?.name;
+        self.session.drawn.lock().values.get(&sequence).copied().ok_or_else(|| {
+            sql_error!(
+                ObjectNotInPrerequisiteState,
+                "currval of sequence \"{name}\" is not yet defined in this session"
+            )
+        })
+    }
+
+    fn set_value(&self, sequence: Oid, value: i64, is_called: bool) -> Result<()> {
+        let definition = self.writable_sequence(sequence, "setval()")?;
+        self.transaction.database().set_value(&definition, value, is_called)?;
+        if is_called {
+            self.session.drawn.lock().values.insert(sequence, value);
+        }
+        Ok(())
+    }
+
+    fn last_value(&self) -> Result<i64> {
+        let sequence = self.session.drawn.lock().last_sequence;
+        sequence.and_then(|sequence| self.current_value(sequence).ok()).ok_or_else(|| {
+            sql_error!(ObjectNotInPrerequisiteState, "lastval is not yet defined in this session")
+        })
+    }
+
+    fn backend_pid(&self) -> i32 {
+        self.session.process_id
+    }
+
+    fn check_cancelled(&self) -> Result<()> {
+        self.session.interrupt.check()
+    }
+}
+
+/// A [`Viewpoint`] at one moment, for one binding.
+pub struct SessionEnvironment {
+    viewpoint: Arc<Viewpoint>,
+    catalog: Catalog,
+    search_path: Arc<[String]>,
+    context: Arc<Context>,
+}
+
+impl SessionEnvironment {
+    pub fn new(viewpoint: Arc<Viewpoint>, context: Arc<Context>) -> Self {
+        let catalog = viewpoint.transaction.catalog();
+        Self { catalog, search_path: Viewpoint::search_path(&viewpoint), viewpoint, context }
+    }
+}
+
+impl Environment for SessionEnvironment {
+    fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    fn database(&self) -> &str {
+        &self.viewpoint.session.database
+    }
+
+    fn search_path(&self) -> &[String] {
+        &self.search_path
+    }
+
+    fn temporary_schema(&self) -> Option<Oid> {
+        self.viewpoint.transaction.temporary_schema()
+    }
+
+    fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {
+        system::relation(&self.viewpoint, schema, name)
+    }
+
+    fn system_function(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<Option<Arc<ScalarFunction>>> {
+        system::function(&self.viewpoint, name, arguments)
+    }
+
+    fn system_set_function(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<Option<Arc<SetFunction>>> {
+        system::set_function(&self.viewpoint, name, arguments)
+    }
+}

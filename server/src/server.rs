@@ -1,0 +1,64 @@
+//! What all sessions share.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use threescore_config::Config;
+use threescore_exec::Engine;
+use threescore_storage::{Options, Warehouse};
+use threescore_types::Result;
+use threescore_wire::{Backend, Login, Verifier};
+
+use crate::session::{Session, SessionState};
+
+/// Shares of `memory.limit`. What is left is for loads and for what nobody counts.
+const SEGMENT_CACHE_PERCENT: u64 = 40;
+const ROW_CACHE_PERCENT: u64 = 5;
+const QUERY_PERCENT: u64 = 45;
+
+pub struct Server {
+    pub config: Config,
+    pub warehouse: Arc<Warehouse>,
+    pub engine: Engine,
+    pub threads: usize,
+    sessions: Mutex<Vec<Weak<SessionState>>>,
+}
+
+impl Server {
+    pub fn open(config: Config) -> Result<Self> {
+        let percent_bytes = config.memory.limit_bytes() / 100;
+        let options = Options {
+            segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,
+            row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
+        };
+        let warehouse = Warehouse::open(&config.server.data_dir, options)?;
+        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let spill_dir = config.server.data_dir.join("spill");
+        let engine = Engine::new(threads, (percent_bytes * QUERY_PERCENT) as usize, &spill_dir)?;
+        Ok(Self { config, warehouse, engine, threads, sessions: Mutex::default() })
+    }
+
+    /// The sessions of every database, oldest first.
+    pub fn sessions(&self) -> Vec<Arc<SessionState>> {
+        self.sessions.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn register(&self, session: &Arc<SessionState>) {
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Arc::downgrade(session));
+    }
+}
+
+impl Backend for Server {
+    type Session = Session;
+
+    fn verifier(&self, user: &str) -> Result<Option<Verifier>> {
+        Ok(self.warehouse.login(user).and_then(|login| Verifier::from_text(&login.verifier)))
+    }
+
+    fn connect(self: Arc<Self>, login: Login) -> Result<Session> {
+        Session::start(self, login)
+    }
+}

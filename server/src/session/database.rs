@@ -1,0 +1,64 @@
+//! CREATE and DROP DATABASE, which take effect at once and outside any transaction.
+
+use threescore_syntax::{DatabaseStatement, Role};
+use threescore_types::{Result, Severity, bail, sql_error};
+
+use super::Session;
+use super::response::Response;
+
+impl Session {
+    pub(super) fn change_database(&mut self, statement: &DatabaseStatement) -> Result<Response> {
+        let command = match statement {
+            DatabaseStatement::Create { .. } => "CREATE DATABASE",
+            DatabaseStatement::Drop { .. } => "DROP DATABASE",
+        };
+        self.require_no_block(command)?;
+        self.state.require_writable(command)?;
+        if !self.state.login.superuser {
+            bail!(InsufficientPrivilege, "permission denied to {}", command.to_lowercase());
+        }
+        match statement {
+            DatabaseStatement::Create { name, owner } => {
+                self.create_database(name, owner.as_ref())?
+            }
+            DatabaseStatement::Drop { name, if_exists, force } => {
+                self.drop_database(name, *if_exists, *force)?;
+            }
+        }
+        Ok(Response::done(command))
+    }
+
+    fn create_database(&self, name: &str, owner: Option<&Role>) -> Result<()> {
+        let warehouse = &self.state.server.warehouse;
+        let owner = match owner {
+            Some(Role::Named(role)) => (warehouse.login(role).map(|login| login.id))
+                .ok_or_else(|| sql_error!(UndefinedObject, "role \"{role}\" does not exist"))?,
+            Some(Role::Current) | None => self.state.login.id,
+        };
+        warehouse.create_database(name, owner)
+    }
+
+    fn drop_database(&self, name: &str, if_exists: bool, force: bool) -> Result<()> {
+        let server = &self.state.server;
+        match server.warehouse.database(name) {
+            None if if_exists => {
+                let notice = sql_error!(
+                    SuccessfulCompletion,
+                    "database \"{name}\" does not exist, skipping"
+                );
+                self.state.notify(Severity::Notice, notice);
+                return Ok(());
+            }
+            Some(database) if database.id == self.state.database_id => {
+                bail!(ObjectInUse, "cannot drop the currently open database");
+            }
+            Some(database) if force && database.name != threescore_storage::MASTER => {
+                let users =
+                    server.sessions().into_iter().filter(|it| it.database_id == database.id);
+                users.for_each(|session| session.interrupt.terminate());
+            }
+            _ => {}
+        }
+        server.warehouse.drop_database(name)
+    }
+}

@@ -1,0 +1,96 @@
+//! Sends each kind of statement to the code that runs it.
+
+use futures::stream::{self, StreamExt};
+use threescore_binder::{BoundQuery, Parameters, bind_query};
+use threescore_syntax::{Parsed, Source, Statement, ast};
+use threescore_types::Result;
+use threescore_wire::Client;
+
+use super::Session;
+use super::response::{Response, Tag, columns_of, lazily};
+use crate::context::{Outcome, StatementContext};
+use crate::{ddl, dml};
+
+impl Session {
+    pub(super) async fn run(
+        &mut self,
+        parsed: &Parsed,
+        parameters: Parameters,
+        client: &mut Client,
+    ) -> Result<Response> {
+        let Parsed { statement, source, text } = parsed;
+        self.block();
+        self.require_usable(Some(statement))?;
+        match statement {
+            Statement::Query(_) | Statement::Dml(_) | Statement::Ddl(_) => {
+                execute(&mut self.statement_context(parameters)?, statement, source).await
+            }
+            Statement::Database(statement) => self.change_database(statement),
+            Statement::Copy(copy) => self.copy(copy, source, parameters, client).await,
+            Statement::Transaction(statement) => self.control(statement).map(Response::done),
+            Statement::Lock(lock) => self.lock_tables(lock).await,
+            Statement::Set { name, values, local } => self.set(name, values.as_deref(), *local),
+            Statement::Reset(name) => self.reset(name.as_deref()),
+            Statement::Show(name) => self.show(name.as_deref()),
+            Statement::Prepare { name, types, statement } => self.prepare_command(
+                name,
+                types,
+                Parsed { statement: (**statement).clone(), ..parsed.clone() },
+            ),
+            Statement::Execute { name, arguments } => {
+                self.execute_command(name, arguments, source, parameters).await
+            }
+            Statement::Deallocate(name) => self.deallocate(name.as_deref()),
+            Statement::Declare(declare) => self.declare(declare, source, text, parameters),
+            Statement::Fetch(fetch) => self.fetch(fetch).await,
+            Statement::Close(name) => self.close_cursor(name.as_deref()),
+            Statement::Discard(what) => self.discard(*what),
+            Statement::Unlisten => Ok(Response::done("UNLISTEN")),
+            Statement::Explain(explain) => self.explain(explain, source, parameters).await,
+            Statement::Analyze(targets) => self.maintain("ANALYZE", targets),
+            Statement::Vacuum { full, targets, .. } => self.vacuum(*full, targets),
+        }
+    }
+}
+
+/// Runs DML or DDL, or starts a query: the statements that need no more of the session.
+pub(super) async fn execute(
+    context: &mut StatementContext,
+    statement: &Statement,
+    source: &Source,
+) -> Result<Response> {
+    let Outcome { tag, rows } = match statement {
+        Statement::Query(query) => return start_query(context, query, source),
+        Statement::Dml(statement) => dml::execute(context, statement, source).await?,
+        Statement::Ddl(statement) => ddl::execute(context, statement, source).await?,
+        _ => return Err(threescore_types::SqlError::unsupported("this statement in this place")),
+    };
+    let Some((fields, batches)) = rows else { return Ok(Response::done(tag)) };
+    let batches = stream::iter(batches).map(Ok).boxed_local();
+    Ok(Response::rows(
+        Tag::Fixed(tag),
+        columns_of(fields),
+        batches,
+        context.functions().style.clone(),
+    ))
+}
+
+pub(super) fn bind(
+    context: &mut StatementContext,
+    query: &ast::Query,
+    source: &Source,
+) -> Result<BoundQuery> {
+    bind_query(query, source, &context.environment(), &mut context.parameters)
+}
+
+/// Plans a query on the statement's snapshot. It runs as its rows are taken.
+pub(super) fn start_query(
+    context: &mut StatementContext,
+    query: &ast::Query,
+    source: &Source,
+) -> Result<Response> {
+    let bound = bind(context, query, source)?;
+    let batches = lazily(context.prepare(bound.query)?);
+    let style = context.functions().style.clone();
+    Ok(Response::rows(Tag::Counting("SELECT"), columns_of(bound.fields), batches, style))
+}

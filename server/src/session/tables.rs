@@ -1,0 +1,88 @@
+//! What a session does to whole tables: LOCK, ANALYZE and VACUUM.
+
+use futures::FutureExt;
+use threescore_binder::{NamedRelation, Parameters, QualifiedName, resolve_relation};
+use threescore_storage::{LockMode, Object};
+use threescore_syntax::IsolationLevel::{RepeatableRead, Serializable};
+use threescore_syntax::{Lock, MaintenanceTarget, TableLockMode, ast};
+use threescore_types::{Result, SqlError, bail, sql_error};
+
+use super::Session;
+use super::response::Response;
+use crate::context::StatementContext;
+
+impl Session {
+    pub(super) async fn lock_tables(&mut self, lock: &Lock) -> Result<Response> {
+        self.require_block("LOCK TABLE")?;
+        let mode = match lock.mode {
+            // A snapshot already keeps what these protect.
+            TableLockMode::AccessShare | TableLockMode::RowShare => None,
+            TableLockMode::RowExclusive | TableLockMode::ShareUpdateExclusive => {
+                Some(LockMode::Insert)
+            }
+            _ => Some(LockMode::Exclusive),
+        };
+        // A snapshot that lasts for the transaction should come after its locks, not before.
+        let isolation = self.state.settings.lock().modes().isolation;
+        let context = match isolation {
+            RepeatableRead | Serializable => self.context_without_snapshot(Parameters::none()),
+            _ => self.statement_context(Parameters::none())?,
+        };
+        for name in &lock.tables {
+            let relation = resolve(&context, name)?;
+            if matches!(relation, NamedRelation::Sequence(_) | NamedRelation::Index { .. }) {
+                bail!(WrongObjectType, "cannot lock relation \"{name}\"");
+            }
+            let Some(mode) = mode else { continue };
+            let locking = context.lock(relation.id(), mode);
+            match lock.nowait {
+                false => locking.await?,
+                true => locking.now_or_never().ok_or_else(|| {
+                    let catalog = context.transaction.catalog();
+                    let name = catalog.object(relation.id()).map_or("", Object::name);
+                    sql_error!(LockNotAvailable, "could not obtain lock on relation \"{name}\"")
+                })??,
+            }
+            // It may have been dropped during the wait.
+            resolve(&context, name)?;
+        }
+        Ok(Response::done("LOCK TABLE"))
+    }
+
+    /// Every write keeps statistics up to date and space is reclaimed unasked, so all that is left
+    /// for these commands is to check their names.
+    pub(super) fn maintain(
+        &mut self,
+        command: &str,
+        targets: &[MaintenanceTarget],
+    ) -> Result<Response> {
+        let context = self.statement_context(Parameters::none())?;
+        for target in targets {
+            let NamedRelation::Table(table) = resolve(&context, &target.table)? else { continue };
+            for name in &target.columns {
+                if table.columns.iter().all(|column| column.name != *name) {
+                    bail!(
+                        UndefinedColumn,
+                        "column \"{name}\" of relation \"{}\" does not exist",
+                        table.name
+                    );
+                }
+            }
+        }
+        Ok(Response::done(command))
+    }
+
+    pub(super) fn vacuum(&mut self, full: bool, targets: &[MaintenanceTarget]) -> Result<Response> {
+        self.require_no_block("VACUUM")?;
+        if full {
+            return Err(SqlError::unsupported("VACUUM FULL")
+                .hint("To rewrite a table, use CREATE TABLE ... AS and rename the copy."));
+        }
+        self.maintain("VACUUM", targets)
+    }
+}
+
+pub(super) fn resolve(context: &StatementContext, name: &ast::ObjectName) -> Result<NamedRelation> {
+    let environment = context.environment();
+    resolve_relation(&QualifiedName::new(name, &environment)?, &environment)
+}

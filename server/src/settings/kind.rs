@@ -1,0 +1,195 @@
+//! What each kind of setting accepts, and the one form in which it is kept and shown.
+
+use std::time::Duration;
+
+use threescore_syntax::IDENTIFIER_BYTES_MAX;
+use threescore_types::datetime::Zone;
+use threescore_types::{Result, SqlError, SqlType, TextStyle, Value, bail, parse_text, sql_error};
+
+use super::definitions::Definition;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Kind {
+    Text,
+    /// Text that is safe to log: short, and printable ASCII.
+    Label,
+    Boolean,
+    Integer(i32, i32),
+    Milliseconds,
+    Choice(&'static [&'static str]),
+    Encoding,
+    DateStyle,
+    Locale,
+    TimeZone,
+    SearchPath,
+    /// The session's own user, which is the only one that it may be.
+    Role,
+    /// Read as the inner kind, but no value other than the default is supported.
+    OnlyDefault(&'static Kind),
+    Fixed,
+}
+
+/// From the largest, in milliseconds.
+const TIME_UNITS: [(&str, f64); 6] =
+    [("d", 86_400e3), ("h", 3_600e3), ("min", 60e3), ("s", 1e3), ("ms", 1.0), ("us", 1e-3)];
+
+impl Kind {
+    /// Checks a value and gives it as SHOW will.
+    pub fn normalize(self, setting: &Definition, value: &str, user: &str) -> Result<String> {
+        let name = setting.name;
+        let invalid = || {
+            sql_error!(InvalidParameterValue, "invalid value for parameter \"{name}\": \"{value}\"")
+        };
+        Ok(match self {
+            Self::Text => value.to_owned(),
+            Self::Label => (value.bytes().take(IDENTIFIER_BYTES_MAX))
+                .map(|byte| if matches!(byte, b' '..=b'~') { byte as char } else { '?' })
+                .collect(),
+            Self::Boolean => match parse_text(value, &SqlType::Bool, &TextStyle::default()) {
+                Ok(Value::Bool(on)) => on_or_off(on).to_owned(),
+                _ => bail!(InvalidParameterValue, "parameter \"{name}\" requires a Boolean value"),
+            },
+            Self::Integer(least, most) => {
+                in_range(value.trim().parse().map_err(|_| invalid())?, least, most, name)?
+                    .to_string()
+            }
+            Self::Milliseconds => {
+                let units = "Valid units for this parameter are \"us\", \"ms\", \"s\", \"min\", \"h\", and \"d\".";
+                let count = milliseconds(value).ok_or_else(|| invalid().hint(units))?;
+                show_milliseconds(in_range(count, 0, i32::MAX, name)?)
+            }
+            Self::Choice(choices) => (choices.iter())
+                .find(|choice| choice.eq_ignore_ascii_case(value))
+                .map(|choice| (*choice).to_owned())
+                .ok_or_else(|| {
+                    invalid().hint(format!("Available values: {}.", choices.join(", ")))
+                })?,
+            Self::Encoding => match value.to_uppercase().replace(['-', '_', '\''], "").as_str() {
+                "UTF8" | "UNICODE" => "UTF8".to_owned(),
+                // Means that the client wants no conversion.
+                "SQLASCII" => "SQL_ASCII".to_owned(),
+                _ => return Err(unsupported(setting, value)),
+            },
+            Self::DateStyle => date_style(value).ok_or_else(invalid)?,
+            Self::Locale if matches!(value, "" | "POSIX" | "C.UTF-8") => "C".to_owned(),
+            Self::Locale => value.to_owned(),
+            Self::TimeZone => Zone::parse(value).map_err(|_| invalid())?.name().to_owned(),
+            Self::SearchPath => (schema_names(value).map(|_| value.to_owned()))
+                .ok_or_else(|| invalid().detail("List syntax is invalid."))?,
+            Self::Role if value == user || value == setting.default && !value.is_empty() => {
+                value.to_owned()
+            }
+            Self::Role => {
+                return Err(SqlError::unsupported(format_args!("acting as role \"{value}\"")));
+            }
+            Self::OnlyDefault(kind) => match kind.normalize(setting, value, user)? {
+                normal if normal == setting.default => normal,
+                _ => return Err(unsupported(setting, value)),
+            },
+            Self::Fixed => bail!(CantChangeRuntimeParam, "parameter \"{name}\" cannot be changed"),
+        })
+    }
+
+    /// The name of the type, as `pg_settings` has it.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::Boolean => "bool",
+            Self::Integer(..) | Self::Milliseconds => "integer",
+            Self::Choice(_) => "enum",
+            Self::OnlyDefault(kind) => kind.type_name(),
+            _ => "string",
+        }
+    }
+}
+
+fn unsupported(setting: &Definition, value: &str) -> SqlError {
+    SqlError::unsupported(format_args!("setting \"{}\" to \"{value}\"", setting.name))
+        .hint(format!("Use \"{}\".", setting.default))
+}
+
+pub fn on_or_off(on: bool) -> &'static str {
+    if on { "on" } else { "off" }
+}
+
+fn in_range(number: f64, least: i32, most: i32, name: &str) -> Result<i32> {
+    let number = number.round_ties_even();
+    if !(f64::from(least)..=f64::from(most)).contains(&number) {
+        bail!(
+            InvalidParameterValue,
+            "{number} is outside the valid range for parameter \"{name}\" ({least} .. {most})"
+        );
+    }
+    Ok(number as i32)
+}
+
+pub fn milliseconds(value: &str) -> Option<f64> {
+    let value = value.trim();
+    let number = value.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let scale = match &value[number.len()..] {
+        "" => 1.0,
+        unit => TIME_UNITS.iter().find(|(name, _)| *name == unit)?.1,
+    };
+    Some(number.trim_end().parse::<f64>().ok()? * scale)
+}
+
+/// In the largest unit that divides it.
+fn show_milliseconds(count: i32) -> String {
+    let count = f64::from(count);
+    match TIME_UNITS.iter().find(|(_, scale)| count > 0.0 && count % scale == 0.0) {
+        Some((unit, scale)) => format!("{}{unit}", count / scale),
+        None => count.to_string(),
+    }
+}
+
+/// A time limit from its shown form, in which 0 is none.
+pub fn time_limit(value: &str) -> Option<Duration> {
+    milliseconds(value)
+        .filter(|count| *count > 0.0)
+        .map(|count| Duration::from_millis(count as u64))
+}
+
+fn date_style(value: &str) -> Option<String> {
+    let (mut output, mut order) = ("ISO", "MDY");
+    for word in value.split(',') {
+        match word.trim().to_lowercase().as_str() {
+            "default" => {}
+            "iso" => output = "ISO",
+            "sql" => output = "SQL",
+            "postgres" => output = "Postgres",
+            "german" => output = "German",
+            "mdy" | "us" | "noneuro" | "noneuropean" => order = "MDY",
+            "dmy" | "euro" | "european" => order = "DMY",
+            "ymd" => order = "YMD",
+            _ => return None,
+        }
+    }
+    Some(format!("{output}, {order}"))
+}
+
+/// Splits a list of names, which are folded to lower case unless they are in double quotes.
+pub fn schema_names(list: &str) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    let mut rest = list.trim();
+    while !rest.is_empty() {
+        let mut name = String::new();
+        if rest.starts_with('"') {
+            while let Some(quoted) = rest.strip_prefix('"') {
+                let (part, after) = quoted.split_once('"')?;
+                name.push_str(part);
+                name.extend(after.starts_with('"').then_some('"'));
+                rest = after;
+            }
+        } else {
+            let end = rest.find(|it: char| it == ',' || it.is_whitespace()).unwrap_or(rest.len());
+            name = Some(rest[..end].to_ascii_lowercase()).filter(|name| !name.is_empty())?;
+            rest = &rest[end..];
+        }
+        name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES_MAX));
+        names.push(name);
+        if !rest.is_empty() {
+            rest =
+                rest.trim_start().strip_prefix(',').filter(|more| !more.is_empty())?.trim_start();
+        }
+    }
+    Some(names)
+}
