@@ -6,6 +6,7 @@
 //!
 //! Size and nesting are bounded here too (see [`limits`]), so later stages may recurse freely.
 
+pub mod dialect;
 pub mod limits;
 mod parser;
 mod source;

@@ -69,6 +69,9 @@ pub struct Check {
     /// SQL text.
     pub expression: String,
     pub columns: Vec<ColumnNumber>,
+    /// Rows from before it was added may break it.
+    #[serde(default)]
+    pub not_valid: bool,
     pub comment: Option<String>,
 }
 
@@ -107,6 +110,12 @@ pub struct ForeignKey {
     /// The letters of `pg_constraint.confupdtype` and `confdeltype`.
     pub on_update: char,
     pub on_delete: char,
+    #[serde(default)]
+    pub match_full: bool,
+    #[serde(default)]
+    pub deferrable: bool,
+    #[serde(default)]
+    pub initially_deferred: bool,
     pub comment: Option<String>,
 }
 
