@@ -1,1 +1,31 @@
+//! The binder: from a syntax tree to a plan with PostgreSQL's meaning.
+//!
+//! It resolves names to [`ColumnId`](threescore_plan::ColumnId)s, gives every expression a type,
+//! makes every cast explicit, and reduces SQL's many constructs to the plan's few operators.
+//!
+//! | Module | Binds |
+//! |---|---|
+//! | `query` | SELECT, VALUES, set operations, WITH, grouping, ordering and limits |
+//! | `from` | tables, views, functions and joins, which fill the `scope` |
+//! | `expr` | scalar expressions, aggregate and window calls, subqueries |
 
+mod binder;
+mod coerce;
+mod environment;
+mod expr;
+mod from;
+mod names;
+mod parameters;
+mod position;
+mod query;
+mod scope;
+mod statement;
+mod type_names;
+
+pub use environment::{Environment, SystemRelation, SystemRows};
+pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
+pub use parameters::Parameters;
+pub use statement::{
+    BoundQuery, Field, RowExpression, RowExpressionUse, bind_query, bind_row_expression,
+};
+pub use type_names::bind_type;

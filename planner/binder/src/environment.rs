@@ -1,0 +1,54 @@
+//! What the binder asks of the session that it binds for.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use threescore_functions::{Argument, Context, ScalarFunction, SetFunction};
+use threescore_storage::{Catalog, Oid};
+use threescore_types::{RecordField, Result};
+
+pub trait Environment {
+    fn catalog(&self) -> &Catalog;
+
+    fn database(&self) -> &str;
+
+    /// The schemas of `search_path`, with `$user` replaced. They need not exist.
+    fn search_path(&self) -> &[String];
+
+    /// The session's own temporary schema, for which `pg_temp` stands, once it has one.
+    fn temporary_schema(&self) -> Option<Oid>;
+
+    fn context(&self) -> &Arc<Context>;
+
+    /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.
+    fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>>;
+
+    /// A function that reads the catalog. It is asked for before the built-in ones.
+    fn system_function(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<Option<Arc<ScalarFunction>>>;
+
+    /// As `system_function`, for one that returns a set.
+    fn system_set_function(
+        &self,
+        _name: &str,
+        _arguments: &[Argument],
+    ) -> Result<Option<Arc<SetFunction>>> {
+        Ok(None)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct SystemRelation {
+    pub oid: Oid,
+    pub rows: SystemRows,
+}
+
+#[derive(Debug, Clone)]
+pub enum SystemRows {
+    Batches { columns: Vec<RecordField>, batches: Arc<[RecordBatch]> },
+    /// A query over other system relations.
+    Sql(String),
+}

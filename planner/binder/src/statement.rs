@@ -1,0 +1,126 @@
+//! The ways in: a whole query, and one expression over a table's row.
+
+use std::sync::Arc;
+
+use threescore_plan::{ColumnId, Columns, Expr, Query};
+use threescore_storage::{ColumnNumber, Oid, Table, ViewBinding};
+use threescore_syntax::{Source, ast};
+use threescore_types::{Result, SqlType};
+
+use crate::binder::{Binder, Clause};
+use crate::query::Relation;
+use crate::{Environment, Parameters};
+
+#[derive(Debug, Clone)]
+pub struct BoundQuery {
+    pub query: Query,
+    pub fields: Vec<Field>,
+    /// The stored relations that the query names, as a view of it would keep them.
+    pub dependencies: Vec<ViewBinding>,
+}
+
+/// A column of a result, as RowDescription tells of it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    pub name: String,
+    pub ty: SqlType,
+    /// PostgreSQL's, which is -1 for a computed numeric even when `ty` knows the scale.
+    pub typmod: i32,
+    /// The column that this one merely repeats, or zeros.
+    pub table_oid: Oid,
+    pub column_number: ColumnNumber,
+}
+
+impl Field {
+    /// A column that no table is behind.
+    pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
+        Self { name: name.into(), typmod: ty.typmod(), ty, table_oid: 0, column_number: 0 }
+    }
+}
+
+/// What an expression outside a query is for, which decides its type and what it may contain.
+#[derive(Debug, Clone, Copy)]
+pub enum RowExpressionUse<'a> {
+    Check,
+    Default { column: &'a str, ty: &'a SqlType },
+    Generated { column: &'a str, ty: &'a SqlType },
+    /// `ALTER COLUMN ... TYPE ... USING`.
+    Using { column: &'a str, ty: &'a SqlType },
+    /// An argument of EXECUTE.
+    Argument { ty: &'a SqlType },
+}
+
+#[derive(Debug, Clone)]
+pub struct RowExpression {
+    pub expr: Expr,
+    /// One for each of the table's columns, in order.
+    pub layout: Vec<ColumnId>,
+    pub columns: Columns,
+    /// The table's columns that it reads.
+    pub used: Vec<ColumnNumber>,
+}
+
+pub fn bind_query(
+    query: &ast::Query,
+    source: &Source,
+    environment: &dyn Environment,
+    parameters: &mut Parameters,
+) -> Result<BoundQuery> {
+    let mut binder = Binder::new(source, environment, parameters);
+    let relation = binder.bind_query(query)?;
+    let fields = binder.fields(&relation)?;
+    let dependencies = binder.dependencies();
+    let output = relation.ids();
+    Ok(BoundQuery { query: binder.finish(relation.plan, output), fields, dependencies })
+}
+
+pub fn bind_row_expression(
+    expression: &ast::Expr,
+    source: &Source,
+    environment: &dyn Environment,
+    table: Option<&Arc<Table>>,
+    purpose: RowExpressionUse,
+) -> Result<RowExpression> {
+    let mut parameters = Parameters::none();
+    let mut binder = Binder::new(source, environment, &mut parameters);
+    binder.push_level();
+    let mut layout = Vec::new();
+    if let Some(table) = table {
+        let scan = binder.scan_table(table, None)?;
+        binder.add_to_scope(scan.item)?;
+        layout = scan.columns;
+    }
+    let mut assigned = |clause, column: &str, ty| {
+        let value = binder.bind_in(clause, expression)?;
+        binder.assign(value, ty, column).map_err(|error| error.at(binder.locate(expression)))
+    };
+    let expr = match purpose {
+        RowExpressionUse::Default { column, ty } => assigned(Clause::Default, column, ty)?,
+        RowExpressionUse::Generated { column, ty } => assigned(Clause::Generated, column, ty)?,
+        RowExpressionUse::Using { column, ty } => assigned(Clause::Using, column, ty)?,
+        RowExpressionUse::Argument { ty } => assigned(Clause::Argument, "?column?", ty)?,
+        RowExpressionUse::Check => binder.bind_condition(Clause::Check, expression)?,
+    };
+    let read = expr.columns();
+    let stored = table.iter().flat_map(|table| &table.columns).zip(&layout);
+    let used = stored.filter(|(_, id)| read.contains(id)).map(|(column, _)| column.id).collect();
+    Ok(RowExpression { expr, layout, columns: binder.columns, used })
+}
+
+impl Binder<'_> {
+    /// Describes a result. Whatever is still of unknown type becomes text.
+    pub(crate) fn fields(&mut self, relation: &Relation) -> Result<Vec<Field>> {
+        self.settle_literals(relation)?;
+        let fields = relation.outputs.iter().map(|output| {
+            let mut field = Field::new(&output.name, self.columns.ty(output.id).clone());
+            let provenance = self.provenance_of(output.id);
+            (field.table_oid, field.column_number) = provenance.origin.unwrap_or_default();
+            let numeric = matches!(field.ty.element().unwrap_or(&field.ty), SqlType::Numeric(_));
+            if numeric && !provenance.declared {
+                field.typmod = -1;
+            }
+            field
+        });
+        Ok(fields.collect())
+    }
+}
