@@ -60,6 +60,6 @@ build_server() {
     [[ -z $binary ]] || return 0
     prepare_build
     # The whole workspace: building one package would resolve features anew and rebuild dependencies.
-    cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --bin threescore --profile "$profile" >&2
+    cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --bins --profile "$profile" >&2
     binary=$CARGO_TARGET_DIR/${profile/#dev/debug}/threescore
 }

@@ -25,7 +25,7 @@ from .threescore import Server, Threescore
 def built() -> Path:
     """The folder of the release binaries."""
     script = Path(__file__).parents[2] / "scripts" / "build"
-    output = subprocess.run([script, "--release"], check=True, stdout=subprocess.PIPE, text=True)
+    output = subprocess.run([script], check=True, stdout=subprocess.PIPE, text=True)
     return Path(output.stdout.splitlines()[-1]).parent
 
 

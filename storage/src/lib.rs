@@ -23,7 +23,7 @@ mod warehouse;
 
 pub use catalog::*;
 pub use database::{Connection, Database};
-pub use format::hash::{distributes_alike, distribution_of};
+pub use format::hash::{distribute, distributes_alike, distribution_of};
 pub use rows::{Chunk, ColumnStatistics, TableStatistics};
 pub use transaction::{Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer};
 pub use warehouse::{DatabaseInfo, Login, MASTER, Options, Warehouse};

@@ -6,6 +6,7 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use threescore_storage::distribute;
 use threescore_types::{Result, SqlType};
 
 use crate::batch::{self, BATCH_ROWS};
@@ -93,8 +94,9 @@ impl Dealt {
         let Some(first) = batches.first() else { return Ok(()) };
         let rows = batch::concat(first.schema_ref(), batches)?;
         let keys = self.keys.evaluate(&rows)?;
-        let distributions =
-            distributions_of(&keys.iter().zip(&self.key_types).collect::<Vec<_>>())?;
+        let keys: Vec<_> = keys.iter().zip(&self.key_types).collect();
+        let mut distributions = Vec::new();
+        distribute(&keys, rows.num_rows(), &mut distributions);
         let partitions = self.partitions.len();
         let mut shares: Vec<Vec<u32>> =
             (0..partitions).map(|_| Vec::with_capacity(2 * rows.num_rows() / partitions)).collect();
@@ -165,15 +167,4 @@ impl Operator for StoredScan {
             Ok(stream::iter(batches).boxed())
         })
     }
-}
-
-fn distributions_of(key: &[(&arrow::array::ArrayRef, &SqlType)]) -> Result<Vec<u8>> {
-    let values = |row| {
-        key.iter()
-            .map(|(array, ty)| (threescore_types::Value::from_array(array, row), (*ty).clone()))
-            .collect::<Vec<_>>()
-    };
-    Ok((0..key[0].0.len())
-        .map(|row| threescore_storage::distribution_of(&values(row)) as u8)
-        .collect())
 }

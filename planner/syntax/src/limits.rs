@@ -124,5 +124,7 @@ pub(crate) fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
     if level.finish() <= CHAIN_MAX {
         return Ok(());
     }
-    Err(too_complex(format!("At most {CHAIN_MAX} operators, joins or set operations can be chained.")))
+    Err(too_complex(format!(
+        "At most {CHAIN_MAX} operators, joins or set operations can be chained."
+    )))
 }

@@ -143,7 +143,10 @@ impl Editor<'_> {
                 DatatypeMismatch,
                 "column \"{name}\" cannot be cast automatically to type {ty}"
             )
-            .hint(format!("You might need to specify \"USING {}::{ty}\".", quote_identifier(name))));
+            .hint(format!(
+                "You might need to specify \"USING {}::{ty}\".",
+                quote_identifier(name)
+            )));
         }
         let itself = ast::Expr::Identifier(ast::Ident::with_quote('"', name));
         let usage = RowExpressionUse::Using { column: name, ty };
@@ -157,7 +160,10 @@ impl Editor<'_> {
         for dependent in catalog.dependents(table.id) {
             match dependent {
                 Object::View(view)
-                    if view.bindings.iter().any(|it| it.relation == table.id && it.used.contains(id)) =>
+                    if view
+                        .bindings
+                        .iter()
+                        .any(|it| it.relation == table.id && it.used.contains(id)) =>
                 {
                     let what = "cannot alter type of a column used by a view or rule";
                     return Err(sql_error!(FeatureNotSupported, "{what}")
@@ -178,13 +184,23 @@ impl Editor<'_> {
         if matches!(&table.distribution, Distribution::Hash(columns) if columns.contains(id)) {
             require_hashable(column)?;
         }
-        if column.default.as_ref().is_some_and(|text| self.bind_stored_default(column, text).is_err()) {
+        if column
+            .default
+            .as_ref()
+            .is_some_and(|text| self.bind_stored_default(column, text).is_err())
+        {
             let ty = ty.without_modifier();
-            bail!(DatatypeMismatch, "default for column \"{name}\" cannot be cast automatically to type {ty}");
+            bail!(
+                DatatypeMismatch,
+                "default for column \"{name}\" cannot be cast automatically to type {ty}"
+            );
         }
         if column.identity.is_some() {
             if type_range(ty).is_none() {
-                bail!(InvalidParameterValue, "identity column type must be smallint, integer, or bigint");
+                bail!(
+                    InvalidParameterValue,
+                    "identity column type must be smallint, integer, or bigint"
+                );
             }
             let mut sequence = self.identity_sequence(table, column)?;
             retype(&mut sequence, ty.clone())?;

@@ -48,9 +48,13 @@ impl Editor<'_> {
             AlterAction::SetSchema(to) => self.set_schema(relation, to).await,
             AlterAction::SetOwner(role) => self.set_owner(relation, self.role(role)?),
             AlterAction::RenameColumn { name, to } => self.rename_column(relation, name, to),
-            AlterAction::RenameConstraint { name, to } => self.rename_constraint(table()?, name, to),
+            AlterAction::RenameConstraint { name, to } => {
+                self.rename_constraint(table()?, name, to)
+            }
             AlterAction::SetSequenceOptions(options) => match relation {
-                Relation::Sequence(it) => self.configure_sequence(Sequence::clone(it), options, false),
+                Relation::Sequence(it) => {
+                    self.configure_sequence(Sequence::clone(it), options, false)
+                }
                 other => Err(wrong_kind(other, RelationKind::Sequence)),
             },
             AlterAction::AddColumn { column, constraints, if_not_exists } => {
@@ -64,7 +68,9 @@ impl Editor<'_> {
             {
                 Err(SqlError::unsupported("a default for a view's column"))
             }
-            AlterAction::AlterColumn { name, change } => self.alter_column(table()?, name, change).await,
+            AlterAction::AlterColumn { name, change } => {
+                self.alter_column(table()?, name, change).await
+            }
             AlterAction::AddConstraint(constraint) => self.constrain(table()?.id, constraint).await,
             AlterAction::DropConstraint { name, if_exists, cascade } => {
                 self.drop_constraint(table()?, name, *if_exists, *cascade).await
@@ -83,8 +89,10 @@ impl Editor<'_> {
     ) -> Result<()> {
         let (name, owner) = (&definition.name, &table.name);
         if table.column_named(name).is_some() {
-            let error =
-                sql_error!(DuplicateColumn, "column \"{name}\" of relation \"{owner}\" already exists");
+            let error = sql_error!(
+                DuplicateColumn,
+                "column \"{name}\" of relation \"{owner}\" already exists"
+            );
             return self.skip_or_fail(if_not_exists, error);
         }
         let column = self.define_column(&table, definition)?;

@@ -39,7 +39,8 @@ impl Editor<'_> {
             (None, None, None) => {}
             (None, Some(default), None) => column.default = self.default_text(&column, default)?,
             (Some(_), None, None) => {
-                let name = self.create_column_sequence(table, &column, &SequenceOptions::default())?;
+                let name =
+                    self.create_column_sequence(table, &column, &SequenceOptions::default())?;
                 column.default = Some(format!("nextval({}::regclass)", quote_literal(&name)));
             }
             (None, None, Some(identity)) => {

@@ -9,7 +9,11 @@ use super::lookup::{column_index, wrong_kind};
 use super::rename::{constraint_labels, index_labels};
 
 impl Editor<'_> {
-    pub(super) async fn comment(&self, target: &CommentTarget, comment: Option<String>) -> Result<()> {
+    pub(super) async fn comment(
+        &self,
+        target: &CommentTarget,
+        comment: Option<String>,
+    ) -> Result<()> {
         match target {
             CommentTarget::Schema(name) => {
                 self.transaction().put_schema(Schema { comment, ..self.permanent_schema(name)? })

@@ -43,7 +43,11 @@ impl Editor<'_> {
         bind_row_expression(condition, source, &environment, Some(table), RowExpressionUse::Check)
     }
 
-    pub(super) fn bind_stored_condition(&self, table: &Arc<Table>, text: &str) -> Result<RowExpression> {
+    pub(super) fn bind_stored_condition(
+        &self,
+        table: &Arc<Table>,
+        text: &str,
+    ) -> Result<RowExpression> {
         let (condition, source) = parse_expression(text)?;
         self.bind_condition(table, &condition, &source).map_err(|error| error.without_position())
     }
@@ -55,7 +59,8 @@ impl Editor<'_> {
         condition: &Written<ast::Expr>,
         not_valid: bool,
     ) -> Result<()> {
-        let columns = self.bind_condition(&Arc::new(table.clone()), &condition.tree, self.source)?.used;
+        let columns =
+            self.bind_condition(&Arc::new(table.clone()), &condition.tree, self.source)?.used;
         let named_after = if columns.len() == 1 { columns.as_slice() } else { &[] };
         let name = constraint_name(table, name, named_after, "check")?;
         // Without the table's name in it, the text outlives a rename of the table.
@@ -75,7 +80,10 @@ impl Editor<'_> {
     ) -> Result<()> {
         if kind == KeyKind::Primary && table.keys.iter().any(|key| key.kind == KeyKind::Primary) {
             let name = &table.name;
-            bail!(InvalidTableDefinition, "multiple primary keys for table \"{name}\" are not allowed");
+            bail!(
+                InvalidTableDefinition,
+                "multiple primary keys for table \"{name}\" are not allowed"
+            );
         }
         if columns.len() > KEY_COLUMNS_MAX {
             bail!(TooManyColumns, "cannot use more than {KEY_COLUMNS_MAX} columns in an index");
@@ -104,7 +112,16 @@ impl Editor<'_> {
         };
         let (index, id) = (self.transaction().new_oid()?, self.transaction().new_oid()?);
         let comment = None;
-        table.keys.push(Key { id, index, name, kind, columns, enforced: true, nulls_distinct, comment });
+        table.keys.push(Key {
+            id,
+            index,
+            name,
+            kind,
+            columns,
+            enforced: true,
+            nulls_distinct,
+            comment,
+        });
         Ok(())
     }
 
@@ -128,7 +145,10 @@ impl Editor<'_> {
         };
         let own = lifetime(table);
         if own != lifetime(referenced) {
-            bail!(InvalidTableDefinition, "constraints on {own} tables may reference only {own} tables");
+            bail!(
+                InvalidTableDefinition,
+                "constraints on {own} tables may reference only {own} tables"
+            );
         }
         let columns = foreign_key_columns(table, &definition.columns)?;
         let key = ForeignKey {
@@ -231,9 +251,16 @@ pub(super) fn same_columns(left: &[ColumnNumber], right: &[ColumnNumber]) -> boo
     left.len() == right.len() && left.iter().all(|column| right.contains(column))
 }
 
-pub(super) fn require_matching_columns(table: &Table, key: &ForeignKey, referenced: &Table) -> Result<()> {
+pub(super) fn require_matching_columns(
+    table: &Table,
+    key: &ForeignKey,
+    referenced: &Table,
+) -> Result<()> {
     if key.columns.len() != key.referenced_columns.len() {
-        bail!(InvalidForeignKey, "number of referencing and referenced columns for foreign key disagree");
+        bail!(
+            InvalidForeignKey,
+            "number of referencing and referenced columns for foreign key disagree"
+        );
     }
     for (own, other) in key.columns.iter().zip(&key.referenced_columns) {
         if let (Some(own), Some(other)) = (table.column(*own), referenced.column(*other))

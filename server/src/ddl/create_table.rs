@@ -31,7 +31,9 @@ impl Editor<'_> {
                     let column = self.define_column(&table, column)?;
                     table.add_column(column, Value::Null);
                 }
-                TableElement::Constraint(constraint) => constraints.push(Constraint::clone(constraint)),
+                TableElement::Constraint(constraint) => {
+                    constraints.push(Constraint::clone(constraint))
+                }
                 TableElement::Like { table: model, including } => {
                     models.push((self.copy_columns(&mut table, model, *including)?, *including));
                 }
@@ -107,7 +109,12 @@ impl Editor<'_> {
         Ok(model)
     }
 
-    fn copy_constraints(&self, table: &mut Table, model: &Table, including: LikeOptions) -> Result<()> {
+    fn copy_constraints(
+        &self,
+        table: &mut Table,
+        model: &Table,
+        including: LikeOptions,
+    ) -> Result<()> {
         let copies = table.clone();
         let renumber = |id: &_| {
             let copy = model.column(*id).and_then(|column| copies.column_named(&column.name));
@@ -148,7 +155,9 @@ impl Editor<'_> {
         if definition.columns.len() > bound.fields.len() {
             bail!(SyntaxError, "too many column names were specified");
         }
-        for (column, field) in result_columns(&bound.fields, &definition.columns)?.iter().zip(&bound.fields) {
+        for (column, field) in
+            result_columns(&bound.fields, &definition.columns)?.iter().zip(&bound.fields)
+        {
             table.add_column(new_column(&table, &column.name, stored_type(field))?, Value::Null);
         }
         table.distribution = distribution(&table, &definition.options)?;

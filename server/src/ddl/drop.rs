@@ -7,7 +7,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use threescore_storage::{Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table};
+use threescore_storage::{
+    Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table,
+};
 use threescore_syntax::{RelationKind, ast, rewrite_columns};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
@@ -33,7 +35,8 @@ enum Part {
 
 impl Part {
     fn holder(self) -> Oid {
-        let (Self::Object(id) | Self::Column(id, _) | Self::Default(id, _) | Self::Member(id, _)) = self;
+        let (Self::Object(id) | Self::Column(id, _) | Self::Default(id, _) | Self::Member(id, _)) =
+            self;
         id
     }
 }
@@ -56,10 +59,13 @@ impl Editor<'_> {
         let mut parts = Vec::new();
         for name in names {
             match self.lock_relation(name, kind.noun()).await {
-                Ok(relation) if relation.kind() == kind.noun() => parts.push(self.part_for(&relation)?),
+                Ok(relation) if relation.kind() == kind.noun() => {
+                    parts.push(self.part_for(&relation)?)
+                }
                 Ok(other) => {
                     let (command, what) = (other.kind().to_uppercase(), with_article(other.kind()));
-                    return Err(wrong_kind(&other, kind).hint(format!("Use DROP {command} to remove {what}.")));
+                    return Err(wrong_kind(&other, kind)
+                        .hint(format!("Use DROP {command} to remove {what}.")));
                 }
                 Err(error) => self.skip_or_fail(if_exists && is_absence(&error), error)?,
             }
@@ -71,11 +77,15 @@ impl Editor<'_> {
     fn part_for(&self, relation: &Relation) -> Result<Part> {
         let catalog = self.catalog();
         let owner = match relation {
-            Relation::Index { table, id, .. } => match table.keys.iter().find(|key| key.index == *id) {
-                Some(key) if key.kind == KeyKind::UniqueIndex => return Ok(Part::Member(table.id, key.id)),
-                Some(key) => Part::Member(table.id, key.id),
-                None => return Ok(Part::Member(table.id, *id)),
-            },
+            Relation::Index { table, id, .. } => {
+                match table.keys.iter().find(|key| key.index == *id) {
+                    Some(key) if key.kind == KeyKind::UniqueIndex => {
+                        return Ok(Part::Member(table.id, key.id));
+                    }
+                    Some(key) => Part::Member(table.id, key.id),
+                    None => return Ok(Part::Member(table.id, *id)),
+                }
+            }
             Relation::Sequence(sequence) => match identity_owner(&catalog, sequence) {
                 Some((table, column)) => Part::Column(table.id, column.id),
                 None => return Ok(Part::Object(sequence.id)),
@@ -84,11 +94,19 @@ impl Editor<'_> {
         };
         let name = self.display_name(&catalog, relation.schema(), relation.name());
         let (kind, owner) = (relation.kind(), self.describe(&catalog, owner));
-        Err(sql_error!(DependentObjectsStillExist, "cannot drop {kind} {name} because {owner} requires it")
-            .hint(format!("You can drop {owner} instead.")))
+        Err(sql_error!(
+            DependentObjectsStillExist,
+            "cannot drop {kind} {name} because {owner} requires it"
+        )
+        .hint(format!("You can drop {owner} instead.")))
     }
 
-    pub(super) async fn drop_schemas(&self, names: &[String], if_exists: bool, cascade: bool) -> Result<()> {
+    pub(super) async fn drop_schemas(
+        &self,
+        names: &[String],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
         let mut parts = Vec::new();
         for name in names {
             match self.permanent_schema(name) {
@@ -99,7 +117,13 @@ impl Editor<'_> {
         self.drop_parts(&parts, cascade).await
     }
 
-    pub(super) async fn drop_column(&self, table: Table, name: &str, if_exists: bool, cascade: bool) -> Result<()> {
+    pub(super) async fn drop_column(
+        &self,
+        table: Table,
+        name: &str,
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
         let column = match column_index(&table.columns, &table.name, name) {
             Ok(index) => table.columns[index].id,
             Err(error) => return self.skip_or_fail(if_exists, error),
@@ -124,10 +148,14 @@ impl Editor<'_> {
     ) -> Result<()> {
         if constraint_labels(&mut table, name).is_none() {
             let owner = &table.name;
-            let error = sql_error!(UndefinedObject, "constraint \"{name}\" of relation \"{owner}\" does not exist");
+            let error = sql_error!(
+                UndefinedObject,
+                "constraint \"{name}\" of relation \"{owner}\" does not exist"
+            );
             return self.skip_or_fail(if_exists, error);
         }
-        let named = members(&table).filter(|(_, noun, label)| *noun == "constraint" && *label == name);
+        let named =
+            members(&table).filter(|(_, noun, label)| *noun == "constraint" && *label == name);
         let parts: Vec<Part> = named.map(|(id, ..)| Part::Member(table.id, id)).collect();
         self.drop_parts(&parts, cascade).await
     }
@@ -174,22 +202,30 @@ impl Editor<'_> {
 
     fn refusal(&self, catalog: &Catalog, named: &[Part], doomed: &Doomed) -> SqlError {
         let message = match named {
-            [only] => format!("{} because other objects depend on it", self.describe(catalog, *only)),
+            [only] => {
+                format!("{} because other objects depend on it", self.describe(catalog, *only))
+            }
             _ => "desired object(s) because other objects depend on them".to_owned(),
         };
         sql_error!(DependentObjectsStillExist, "cannot drop {message}")
             .detail(listing(doomed, |dependent, on| {
-                format!("{} depends on {}", self.describe(catalog, dependent), self.describe(catalog, on))
+                format!(
+                    "{} depends on {}",
+                    self.describe(catalog, dependent),
+                    self.describe(catalog, on)
+                )
             }))
             .hint("Use DROP ... CASCADE to drop the dependent objects too.")
     }
 
     fn announce(&self, catalog: &Catalog, doomed: &Doomed) {
-        let lines = listing(doomed, |part, _| format!("drop cascades to {}", self.describe(catalog, part)));
+        let lines =
+            listing(doomed, |part, _| format!("drop cascades to {}", self.describe(catalog, part)));
         self.context.notice(match doomed.cascades.len() {
             0 => return,
             1 => sql_error!(SuccessfulCompletion, "{lines}"),
-            count => sql_error!(SuccessfulCompletion, "drop cascades to {count} other objects").detail(lines),
+            count => sql_error!(SuccessfulCompletion, "drop cascades to {count} other objects")
+                .detail(lines),
         });
     }
 
@@ -227,7 +263,11 @@ fn listing(doomed: &Doomed, line: impl Fn(Part, Part) -> String) -> String {
 fn members(table: &Table) -> impl Iterator<Item = (Oid, &'static str, &str)> {
     let checks = table.checks.iter().map(|it| (it.id, "constraint", it.name.as_str()));
     let keys = table.keys.iter().map(|it| {
-        (it.id, if it.kind == KeyKind::UniqueIndex { "index" } else { "constraint" }, it.name.as_str())
+        (
+            it.id,
+            if it.kind == KeyKind::UniqueIndex { "index" } else { "constraint" },
+            it.name.as_str(),
+        )
     });
     let foreign_keys = table.foreign_keys.iter().map(|it| (it.id, "constraint", it.name.as_str()));
     let indexes = table.indexes.iter().map(|it| (it.id, "index", it.name.as_str()));
@@ -238,7 +278,8 @@ fn walk(catalog: &Catalog, named: &[Part]) -> Doomed {
     let mut doomed = Doomed::default();
     let mut seen = HashSet::new();
     let named_set: HashSet<Part> = named.iter().copied().collect();
-    let mut pending: Vec<(Part, Option<Part>)> = named.iter().rev().map(|part| (*part, None)).collect();
+    let mut pending: Vec<(Part, Option<Part>)> =
+        named.iter().rev().map(|part| (*part, None)).collect();
     while let Some((part, on)) = pending.pop() {
         if seen.insert(part) {
             doomed.parts.push(part);
@@ -274,7 +315,9 @@ fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
         }
         (Part::Object(_), Some(Object::Sequence(sequence))) => {
             let users = defaults_using(catalog, &sequence_name(catalog, sequence));
-            found.extend(users.iter().map(|(table, column)| (Part::Default(table.id, *column), false)));
+            found.extend(
+                users.iter().map(|(table, column)| (Part::Default(table.id, *column), false)),
+            );
         }
         _ => {}
     }
@@ -286,16 +329,21 @@ fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
     let itself = catalog.object(id).filter(|object| matches!(object, Object::Table(_)));
     for object in catalog.dependents(id).chain(itself) {
         match object {
-            Object::View(view) if view.bindings.iter().any(|it| it.relation == id && covers(&it.used)) => {
+            Object::View(view)
+                if view.bindings.iter().any(|it| it.relation == id && covers(&it.used)) =>
+            {
                 found.push((Part::Object(view.id), false));
             }
-            Object::Sequence(sequence) if sequence.owned_by.is_some_and(|(_, it)| covers(&[it])) => {
+            Object::Sequence(sequence)
+                if sequence.owned_by.is_some_and(|(_, it)| covers(&[it])) =>
+            {
                 found.push((Part::Object(sequence.id), true));
             }
             Object::Table(table) => {
                 let keys = table.foreign_keys.iter().filter(|key| {
                     let columns = &key.referenced_columns;
-                    key.referenced_table == id && (covers(columns) || is_only_key(catalog, part, columns))
+                    key.referenced_table == id
+                        && (covers(columns) || is_only_key(catalog, part, columns))
                 });
                 found.extend(keys.map(|key| (Part::Member(table.id, key.id), false)));
             }
@@ -329,11 +377,13 @@ fn remove_from(table: &mut Table, part: Part) -> Result<()> {
         Part::Column(_, id) => {
             let name = table.column(id).map(|column| column.name.clone()).unwrap_or_default();
             let mentions = |text: &mut String| {
-                let without = rewrite_columns(text, |used| if used == name { String::new() } else { used });
+                let without =
+                    rewrite_columns(text, |used| if used == name { String::new() } else { used });
                 without.is_ok_and(|without| without != *text)
             };
             table.indexes.retain_mut(|index| {
-                index.columns.iter().all(|part| part.column != id) && !expressions_mut(index).any(mentions)
+                index.columns.iter().all(|part| part.column != id)
+                    && !expressions_mut(index).any(mentions)
             });
             table.checks.retain(|check| !check.columns.contains(&id));
             table.keys.retain(|key| !key.columns.contains(&id));

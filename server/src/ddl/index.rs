@@ -7,7 +7,9 @@ use threescore_binder::RowExpression;
 use threescore_functions::Volatility;
 use threescore_plan::Expr;
 use threescore_storage::{Index, IndexColumn, KeyKind, Table};
-use threescore_syntax::{CreateIndex, IndexKey, ast, identifier, parse_expression, rewrite_columns};
+use threescore_syntax::{
+    CreateIndex, IndexKey, ast, identifier, parse_expression, rewrite_columns,
+};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
@@ -27,7 +29,10 @@ impl Editor<'_> {
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let mut predicate = None;
         if let Some(written) = &definition.predicate {
-            require_immutable(&self.bind_condition(&stored, &written.tree, self.source)?, "predicate")?;
+            require_immutable(
+                &self.bind_condition(&stored, &written.tree, self.source)?,
+                "predicate",
+            )?;
             predicate = Some(rewrite_columns(&written.text, |column| column)?);
         }
         if let Some(name) = &definition.name
@@ -38,7 +43,8 @@ impl Editor<'_> {
         let mut table = Table::clone(&stored);
         let name = definition.name.clone().unwrap_or_else(|| self.index_name(&table, &columns));
         if definition.unique {
-            let is_plain = |it: &IndexColumn| it.expression.is_none() && !it.descending && !it.nulls_first;
+            let is_plain =
+                |it: &IndexColumn| it.expression.is_none() && !it.descending && !it.nulls_first;
             if predicate.is_some() || !columns.iter().all(is_plain) {
                 let what = "a unique index with an expression, a sort order or a WHERE clause";
                 return Err(SqlError::unsupported(what));
@@ -64,7 +70,12 @@ impl Editor<'_> {
             let column = (table.column_named(&name))
                 .ok_or_else(|| sql_error!(UndefinedColumn, "column \"{name}\" does not exist"))?;
             require_comparable(column)?;
-            return Ok(IndexColumn { column: column.id, expression: None, descending, nulls_first });
+            return Ok(IndexColumn {
+                column: column.id,
+                expression: None,
+                descending,
+                nulls_first,
+            });
         }
         let test = ast::Expr::IsNull(Box::new(expr.tree.clone()));
         require_immutable(&self.bind_condition(table, &test, self.source)?, "expression")?;
@@ -80,7 +91,9 @@ impl Editor<'_> {
         let parts: Vec<String> = columns.iter().map(part_name).collect();
         let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
         let catalog = self.catalog();
-        names::generate(&table.name, &parts, "idx", |name| names::is_relation(&catalog, table, name))
+        names::generate(&table.name, &parts, "idx", |name| {
+            names::is_relation(&catalog, table, name)
+        })
     }
 }
 
@@ -106,9 +119,7 @@ fn require_btree(method: &str) -> Result<()> {
 }
 
 fn require_immutable(bound: &RowExpression, part: &str) -> Result<()> {
-    let varies = |expr: &Expr| {
-        matches!(expr, Expr::Call(function, _) if function.volatility != Volatility::Immutable)
-    };
+    let varies = |expr: &Expr| matches!(expr, Expr::Call(function, _) if function.volatility != Volatility::Immutable);
     if bound.expr.any(&varies) {
         bail!(InvalidObjectDefinition, "functions in index {part} must be marked IMMUTABLE");
     }

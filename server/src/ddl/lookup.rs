@@ -39,10 +39,14 @@ impl Editor<'_> {
         let name = &qualified.name;
         if let Some(found) = find_relation(&qualified, &environment)? {
             return environment.catalog().relation(found.id()).ok_or_else(|| {
-                sql_error!(InsufficientPrivilege, "permission denied: \"{name}\" is a system catalog")
+                sql_error!(
+                    InsufficientPrivilege,
+                    "permission denied: \"{name}\" is a system catalog"
+                )
             });
         }
-        let always_there = |schema: &&str| *schema == TEMPORARY_SCHEMA || SYSTEM_SCHEMAS.contains(schema);
+        let always_there =
+            |schema: &&str| *schema == TEMPORARY_SCHEMA || SYSTEM_SCHEMAS.contains(schema);
         if let Some(schema) = qualified.schema.as_deref().filter(|schema| !always_there(schema)) {
             self.schema(schema)?;
         }

@@ -23,15 +23,20 @@ impl Editor<'_> {
 
     async fn place(&self, relation: &Relation, schema: Oid, name: String) -> Result<()> {
         match relation {
-            Relation::Table(table) => {
-                self.transaction().put_table(Table { schema, name, ..self.table(table.id)? }).map(drop)
-            }
+            Relation::Table(table) => self
+                .transaction()
+                .put_table(Table { schema, name, ..self.table(table.id)? })
+                .map(drop),
             Relation::View(view) => {
                 self.transaction().put_view(View { schema, name, ..View::clone(view) })
             }
             Relation::Sequence(sequence) => {
                 let old_name = sequence_name(&self.catalog(), sequence);
-                self.transaction().put_sequence(Sequence { schema, name, ..Sequence::clone(sequence) })?;
+                self.transaction().put_sequence(Sequence {
+                    schema,
+                    name,
+                    ..Sequence::clone(sequence)
+                })?;
                 self.follow_sequence(&old_name, sequence.id).await
             }
             Relation::Index { table, id, .. } => {
@@ -47,8 +52,11 @@ impl Editor<'_> {
         let catalog = self.catalog();
         match relation {
             Relation::Index { name, .. } => {
-                return Err(sql_error!(WrongObjectType, "cannot change schema of index \"{name}\"")
-                    .hint("Change the schema of the table instead."));
+                return Err(sql_error!(
+                    WrongObjectType,
+                    "cannot change schema of index \"{name}\""
+                )
+                .hint("Change the schema of the table instead."));
             }
             Relation::Sequence(sequence) if sequence.owned_by.is_some() => {
                 bail!(FeatureNotSupported, "cannot move an owned sequence into another schema")
@@ -80,11 +88,14 @@ impl Editor<'_> {
         match relation {
             Relation::Table(table) => {
                 transaction.put_table(Table { owner, ..Table::clone(table) })?;
-                (owned_sequences(&self.catalog(), table.id, None).into_iter())
-                    .try_for_each(|sequence| transaction.put_sequence(Sequence { owner, ..sequence }))
+                (owned_sequences(&self.catalog(), table.id, None).into_iter()).try_for_each(
+                    |sequence| transaction.put_sequence(Sequence { owner, ..sequence }),
+                )
             }
             Relation::View(view) => transaction.put_view(View { owner, ..View::clone(view) }),
-            Relation::Sequence(sequence) if sequence.owned_by.is_some() && sequence.owner != owner => {
+            Relation::Sequence(sequence)
+                if sequence.owned_by.is_some() && sequence.owner != owner =>
+            {
                 bail!(FeatureNotSupported, "cannot change owner of sequence \"{}\"", sequence.name)
             }
             Relation::Sequence(sequence) => {
@@ -125,7 +136,11 @@ impl Editor<'_> {
     }
 
     /// Changes the columns of a table or view.
-    pub(super) fn edit_columns(&self, relation: &Relation, edit: impl FnOnce(&mut [Column])) -> Result<()> {
+    pub(super) fn edit_columns(
+        &self,
+        relation: &Relation,
+        edit: impl FnOnce(&mut [Column]),
+    ) -> Result<()> {
         if let Relation::View(view) = relation {
             let mut view = View::clone(view);
             edit(&mut view.columns);

@@ -39,7 +39,8 @@ impl Editor<'_> {
                     tables.push(table.id);
                 }
             }
-            for sequence in owned_sequences(&catalog, id, None).iter().filter(|_| restart_identity) {
+            for sequence in owned_sequences(&catalog, id, None).iter().filter(|_| restart_identity)
+            {
                 self.restart_sequence(sequence, sequence.start)?;
             }
         }
@@ -64,13 +65,19 @@ impl Editor<'_> {
     pub(super) async fn verify_not_null(&self, table: &Arc<Table>, index: usize) -> Result<()> {
         let mut columns = Columns::default();
         let layout = layout_of(table, &mut columns);
-        if !self.has_row(scan(table, &layout), Expr::Column(layout[index]).is_null(), columns).await? {
+        if !self
+            .has_row(scan(table, &layout), Expr::Column(layout[index]).is_null(), columns)
+            .await?
+        {
             return Ok(());
         }
         let (name, table) = (&table.columns[index].name, &table.name);
-        Err(sql_error!(NotNullViolation, "column \"{name}\" of relation \"{table}\" contains null values")
-            .table(table)
-            .column(name))
+        Err(sql_error!(
+            NotNullViolation,
+            "column \"{name}\" of relation \"{table}\" contains null values"
+        )
+        .table(table)
+        .column(name))
     }
 
     async fn has_row(&self, input: Plan, test: Expr, columns: Columns) -> Result<bool> {

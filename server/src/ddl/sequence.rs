@@ -52,7 +52,10 @@ impl Editor<'_> {
         options: &SequenceOptions,
     ) -> Result<String> {
         if type_range(&column.ty).is_none() {
-            bail!(InvalidParameterValue, "identity column type must be smallint, integer, or bigint");
+            bail!(
+                InvalidParameterValue,
+                "identity column type must be smallint, integer, or bigint"
+            );
         }
         if options.ty.is_some() || options.owned_by.is_some() {
             bail!(SyntaxError, "conflicting or redundant options");
@@ -183,7 +186,8 @@ pub(super) fn defaults_using(catalog: &Catalog, name: &str) -> Vec<(Arc<Table>, 
     };
     let mut found = Vec::new();
     for table in catalog.tables() {
-        let columns = table.columns.iter().filter(|column| column.default.as_ref().is_some_and(uses));
+        let columns =
+            table.columns.iter().filter(|column| column.default.as_ref().is_some_and(uses));
         found.extend(columns.map(|column| (table.clone(), column.id)));
     }
     found

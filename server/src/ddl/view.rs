@@ -38,7 +38,8 @@ impl Editor<'_> {
                 continue;
             }
             if reads_temporary && !definition.target.temporary {
-                let notice = sql_error!(SuccessfulCompletion, "view \"{name}\" will be a temporary view");
+                let notice =
+                    sql_error!(SuccessfulCompletion, "view \"{name}\" will be a temporary view");
                 self.context.notice(notice);
             }
             let mut view = View {

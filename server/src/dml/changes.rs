@@ -22,7 +22,11 @@ pub(super) struct Changer {
 }
 
 impl Changer {
-    pub(super) fn new(context: &StatementContext, table: Arc<Table>, change: Change) -> Result<Self> {
+    pub(super) fn new(
+        context: &StatementContext,
+        table: Arc<Table>,
+        change: Change,
+    ) -> Result<Self> {
         let transaction = context.transaction.clone();
         let writing = match change {
             Change::Delete => None,
@@ -34,15 +38,19 @@ impl Changer {
     /// Gives the rows that took effect, as RETURNING reads them.
     pub(super) fn apply(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let last = batch.num_columns() - 1;
-        let ids: Vec<i64> = batch.column(last).as_primitive::<Int64Type>().iter().flatten().collect();
+        let ids: Vec<i64> =
+            batch.column(last).as_primitive::<Int64Type>().iter().flatten().collect();
         let deleted = self.transaction.delete(&self.table, &ids)?;
         if !self.is_merge {
             // Of the several times that a join may yield a row, the first counts.
             return self.write(filter_record_batch(batch, &BooleanArray::from(deleted))?);
         }
         if deleted.contains(&false) {
-            return Err(sql_error!(CardinalityViolation, "MERGE command cannot affect row a second time")
-                .hint("Ensure that not more than one source row matches any one target row."));
+            return Err(sql_error!(
+                CardinalityViolation,
+                "MERGE command cannot affect row a second time"
+            )
+            .hint("Ensure that not more than one source row matches any one target row."));
         }
         self.write(filter_record_batch(batch, batch.column(last - 1).as_boolean())?)?;
         Ok(batch.clone())

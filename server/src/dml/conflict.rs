@@ -22,11 +22,19 @@ pub(super) struct Arbiter<'a> {
 }
 
 impl<'a> Arbiter<'a> {
-    pub(super) fn new(context: &'a StatementContext, before: &'a Reader, conflict: Conflict) -> Self {
+    pub(super) fn new(
+        context: &'a StatementContext,
+        before: &'a Reader,
+        conflict: Conflict,
+    ) -> Self {
         Self { context, before, conflict }
     }
 
-    pub(super) async fn settle(&self, inserter: &mut Inserter, rows: RecordBatch) -> Result<RecordBatch> {
+    pub(super) async fn settle(
+        &self,
+        inserter: &mut Inserter,
+        rows: RecordBatch,
+    ) -> Result<RecordBatch> {
         match &self.conflict {
             Conflict::Skip(keys) => skip(inserter, keys, &rows),
             Conflict::Update(key, update) => self.upsert(inserter, key, update, rows).await,
@@ -111,9 +119,12 @@ fn skip(inserter: &mut Inserter, keys: &[Key], rows: &RecordBatch) -> Result<Rec
 }
 
 fn affected_twice() -> SqlError {
-    sql_error!(CardinalityViolation, "ON CONFLICT DO UPDATE command cannot affect row a second time")
-        .hint(
-            "Ensure that no rows proposed for insertion within the same command have duplicate \
+    sql_error!(
+        CardinalityViolation,
+        "ON CONFLICT DO UPDATE command cannot affect row a second time"
+    )
+    .hint(
+        "Ensure that no rows proposed for insertion within the same command have duplicate \
              constrained values.",
-        )
+    )
 }

@@ -47,14 +47,19 @@ impl Inserter {
         if let Some(filter) = filter {
             let (environment, usage) = (context.environment(), RowExpressionUse::Check);
             let bound = bind_row_expression(filter, source, &environment, Some(&table), usage)?;
-            let test = Evaluator::new(&bound.expr, &bound.layout, &bound.columns, context.functions());
+            let test =
+                Evaluator::new(&bound.expr, &bound.layout, &bound.columns, context.functions());
             inserter.filter = Some(test?);
         }
         Ok(inserter)
     }
 
     /// For batches that hold the columns at the places `given`, of a table that is locked.
-    pub(super) fn new(context: &StatementContext, table: Arc<Table>, given: Vec<usize>) -> Result<Self> {
+    pub(super) fn new(
+        context: &StatementContext,
+        table: Arc<Table>,
+        given: Vec<usize>,
+    ) -> Result<Self> {
         let catalog = context.transaction.catalog();
         let mut origins = Vec::new();
         for (place, column) in table.columns.iter().enumerate() {
@@ -68,7 +73,14 @@ impl Inserter {
             });
         }
         let writer = context.transaction.writer(&table)?;
-        Ok(Self { rules: RowRules::new(context, table)?, given, origins, filter: None, writer, rows: 0 })
+        Ok(Self {
+            rules: RowRules::new(context, table)?,
+            given,
+            origins,
+            filter: None,
+            writer,
+            rows: 0,
+        })
     }
 
     pub fn table(&self) -> &Arc<Table> {
@@ -131,11 +143,18 @@ fn copied_columns(table: &Table, names: &[String]) -> Result<Vec<usize>> {
     let mut places = Vec::new();
     for name in names {
         let Some(place) = table.columns.iter().position(|column| column.name == *name) else {
-            bail!(UndefinedColumn, "column \"{name}\" of relation \"{}\" does not exist", table.name);
+            bail!(
+                UndefinedColumn,
+                "column \"{name}\" of relation \"{}\" does not exist",
+                table.name
+            );
         };
         if is_generated(&place) {
-            return Err(sql_error!(InvalidColumnReference, "column \"{name}\" is a generated column")
-                .detail("Generated columns cannot be used in COPY."));
+            return Err(sql_error!(
+                InvalidColumnReference,
+                "column \"{name}\" is a generated column"
+            )
+            .detail("Generated columns cannot be used in COPY."));
         }
         if places.contains(&place) {
             bail!(DuplicateColumn, "column \"{name}\" specified more than once");

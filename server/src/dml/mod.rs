@@ -14,7 +14,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field as ArrowField, Schema};
 use futures::TryStreamExt;
-use threescore_binder::{BoundDml, Change, Environment, Field, Parameters, bind_dml, writable_table};
+use threescore_binder::{
+    BoundDml, Change, Environment, Field, Parameters, bind_dml, writable_table,
+};
 use threescore_plan::Query;
 use threescore_storage::{LockMode, Table};
 use threescore_syntax::{Dml, DmlAction, Source, ast};

@@ -41,7 +41,13 @@ impl RowRules {
             checks.push((check.name.clone(), test));
         }
         checks.sort_by(|(left, _), (right, _)| left.cmp(right));
-        Ok(Self { table, functions: context.functions().clone(), generated, checks, failed_row: None })
+        Ok(Self {
+            table,
+            functions: context.functions().clone(),
+            generated,
+            checks,
+            failed_row: None,
+        })
     }
 
     /// Fills in the generated columns of whole rows.
@@ -66,7 +72,8 @@ impl RowRules {
                 && let Some(row) = (0..array.len()).find(|row| array.is_null(*row))
             {
                 let (name, rule) = (&column.name, "violates not-null constraint");
-                let message = format!("null value in column \"{name}\" of relation \"{table}\" {rule}");
+                let message =
+                    format!("null value in column \"{name}\" of relation \"{table}\" {rule}");
                 broken.push((row, sql_error!(NotNullViolation, "{message}").column(name)));
             }
         }
@@ -76,8 +83,9 @@ impl RowRules {
             if results.false_count() > 0
                 && let Some(row) = results.iter().position(|result| result == Some(false))
             {
-                let message =
-                    format!("new row for relation \"{table}\" violates check constraint \"{name}\"");
+                let message = format!(
+                    "new row for relation \"{table}\" violates check constraint \"{name}\""
+                );
                 broken.push((row, sql_error!(CheckViolation, "{message}").constraint(name)));
             }
         }

@@ -31,7 +31,7 @@ pub fn distributes_alike(left: &SqlType, right: &SqlType) -> bool {
 }
 
 /// [`distribution_of`] for every row of some columns.
-pub(crate) fn distribute(key: &[(&ArrayRef, &SqlType)], rows: usize, out: &mut Vec<u8>) {
+pub fn distribute(key: &[(&ArrayRef, &SqlType)], rows: usize, out: &mut Vec<u8>) {
     let mut hashes = vec![0; rows];
     for (array, ty) in key {
         match array.data_type() {

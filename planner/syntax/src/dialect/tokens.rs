@@ -96,7 +96,8 @@ fn without_whitespace(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 /// Makes a plain name of the first token, if only other databases give it a meaning.
 fn demote_keyword(tokens: &mut [TokenWithSpan]) {
     let [TokenWithSpan { token: Token::Word(word), .. }, rest @ ..] = tokens else { return };
-    let before_count = matches!(rest.first(), Some(next) if matches!(next.token, Token::Number(..)));
+    let before_count =
+        matches!(rest.first(), Some(next) if matches!(next.token, Token::Number(..)));
     if keywords::is_foreign(word.keyword) || (word.keyword == Keyword::TOP && !before_count) {
         word.keyword = Keyword::NoKeyword;
     }
@@ -125,7 +126,9 @@ fn move_exclusion(output: &mut Vec<TokenWithSpan>, open: usize) {
     let keyword_at = |index: usize| output.get(index).map(|token| keyword_of(&token.token));
     let unnamed = matches!(
         keyword_at(open + 1),
-        Some(Keyword::PARTITION | Keyword::ORDER | Keyword::ROWS | Keyword::RANGE | Keyword::GROUPS)
+        Some(
+            Keyword::PARTITION | Keyword::ORDER | Keyword::ROWS | Keyword::RANGE | Keyword::GROUPS
+        )
     );
     let start = if unnamed { open + 1 } else { open + 2 };
     let marker = Token::Placeholder((*words).to_owned());

@@ -99,7 +99,10 @@ fn standard_type(parser: &mut Parser, default_length: bool) -> Parsed<Option<Dat
             Some(_) => return unexpected(parser, "a precision of 1 to 53 bits"),
         },
         Keyword::INTERVAL => {
-            return Ok(Some(DataType::Interval { fields: None, precision: parser.parse_optional_precision()? }));
+            return Ok(Some(DataType::Interval {
+                fields: None,
+                precision: parser.parse_optional_precision()?,
+            }));
         }
         _ => {}
     }

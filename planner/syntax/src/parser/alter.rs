@@ -114,7 +114,8 @@ impl Reader<'_> {
     }
 
     fn column_change(&mut self) -> Result<ColumnChange> {
-        let lacking = ["set statistics", "set storage", "set compression", "reset", "drop expression"];
+        let lacking =
+            ["set statistics", "set storage", "set compression", "reset", "drop expression"];
         self.refuse("ALTER COLUMN ...", &lacking)?;
         if self.at("set") && *self.peek_nth(1) == Token::LParen {
             return Err(self.here(SqlError::unsupported("setting a column's options")));
@@ -146,7 +147,9 @@ impl Reader<'_> {
         loop {
             if self.eat("set generated") {
                 always = Some(self.generated_always()?);
-            } else if !((self.at("restart") || self.eat("set")) && self.sequence_option(&mut options)?) {
+            } else if !((self.at("restart") || self.eat("set"))
+                && self.sequence_option(&mut options)?)
+            {
                 return Err(self.unexpected());
             }
             if !self.at_any(&["set", "restart"]) {

@@ -82,9 +82,7 @@ impl Reader<'_> {
         let (name, value) = match name {
             "binary" | "csv" => ("format", OptionValue::Simple(name.into())),
             "header" | "freeze" => (name, OptionValue::Absent),
-            "force_quote" if self.eat_token(&Token::Mul) => {
-                (name, OptionValue::Star)
-            }
+            "force_quote" if self.eat_token(&Token::Mul) => (name, OptionValue::Star),
             _ if name.starts_with("force") => (name, OptionValue::List(self.list(Self::name)?)),
             _ => {
                 self.eat("as");

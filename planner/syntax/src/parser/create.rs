@@ -5,8 +5,7 @@ use threescore_types::{Result, SqlError, sql_error};
 
 use super::reader::Reader;
 use crate::{
-    CreateIndex, CreateView, DatabaseStatement, Ddl, IndexKey, NewRelation, Statement,
-    identifier,
+    CreateIndex, CreateView, DatabaseStatement, Ddl, IndexKey, NewRelation, Statement, identifier,
 };
 
 /// The kinds of object that PostgreSQL has and we do not.

@@ -40,8 +40,14 @@ impl Reader<'_> {
             None => Statement::Query(query),
             Some(target) => {
                 let (columns, options) = (Vec::new(), TableOptions::default());
-                Ddl::CreateTableAs(CreateTableAs { target, columns, options, query, with_data: true })
-                    .into()
+                Ddl::CreateTableAs(CreateTableAs {
+                    target,
+                    columns,
+                    options,
+                    query,
+                    with_data: true,
+                })
+                .into()
             }
         })
     }
@@ -102,13 +108,18 @@ impl Reader<'_> {
     fn target_column(&mut self) -> Result<ast::Ident> {
         let column = self.ident()?;
         match self.peek() {
-            Token::LBracket => Err(self.here(SqlError::unsupported("assigning to part of an array"))),
+            Token::LBracket => {
+                Err(self.here(SqlError::unsupported("assigning to part of an array")))
+            }
             // No column has fields, so this is nearly always a table's name where none belongs.
             Token::Period => {
                 let name = crate::identifier(&column);
-                Err(sql_error!(UndefinedColumn, "column \"{name}\" of the target table does not exist")
-                    .hint("A target column cannot be qualified with the name of its table.")
-                    .at(self.source.position(column.span)))
+                Err(sql_error!(
+                    UndefinedColumn,
+                    "column \"{name}\" of the target table does not exist"
+                )
+                .hint("A target column cannot be qualified with the name of its table.")
+                .at(self.source.position(column.span)))
             }
             _ => Ok(column),
         }
@@ -188,7 +199,10 @@ impl Reader<'_> {
             let clause = self.merge_clause()?;
             let unconditional = clause.condition.is_none();
             if std::mem::replace(&mut closed[usize::from(clause.matched)], unconditional) {
-                bail!(SyntaxError, "unreachable WHEN clause specified after unconditional WHEN clause");
+                bail!(
+                    SyntaxError,
+                    "unreachable WHEN clause specified after unconditional WHEN clause"
+                );
             }
             clauses.push(clause);
         }

@@ -34,7 +34,11 @@ impl Reader<'_> {
         self.eat("table");
         let tables = self.list(Self::table_name)?;
         let restart = self.eat_choice(&[("restart identity", true), ("continue identity", false)]);
-        Ok(Ddl::Truncate { tables, restart_identity: restart == Some(true), cascade: self.cascade() })
+        Ok(Ddl::Truncate {
+            tables,
+            restart_identity: restart == Some(true),
+            cascade: self.cascade(),
+        })
     }
 
     pub(super) fn comment(&mut self) -> Result<Ddl> {

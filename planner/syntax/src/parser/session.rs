@@ -104,7 +104,9 @@ impl Reader<'_> {
 
     pub(super) fn set(&mut self) -> Result<Statement> {
         let mut local = false;
-        if !self.at_assignment() && !self.at_any(&["session authorization", "session characteristics"]) {
+        if !self.at_assignment()
+            && !self.at_any(&["session authorization", "session characteristics"])
+        {
             local = self.eat_choice(&[("local", true), ("session", false)]).unwrap_or(false);
         }
         if self.at_assignment() {

@@ -45,7 +45,8 @@ impl Reader<'_> {
             } else {
                 let (column, constraints) = reader.column_definition()?;
                 elements.push(TableElement::Column(Box::new(column)));
-                elements.extend(constraints.into_iter().map(Box::new).map(TableElement::Constraint));
+                elements
+                    .extend(constraints.into_iter().map(Box::new).map(TableElement::Constraint));
             }
             Ok(())
         })?;
@@ -96,7 +97,10 @@ impl Reader<'_> {
                 let default = self.written(Self::expression)?;
                 column.default.replace(default).map(|_| "multiple default values specified")
             } else if self.eat("generated") {
-                column.identity.replace(self.identity()?).map(|_| "multiple identity specifications")
+                column
+                    .identity
+                    .replace(self.identity()?)
+                    .map(|_| "multiple identity specifications")
             } else if name.is_some() {
                 return Err(self.unexpected());
             } else if self.collation()? {
@@ -186,7 +190,9 @@ impl Reader<'_> {
             return Ok(true);
         }
         match kind {
-            ConstraintKind::ForeignKey(key) if self.at_any(&["deferrable", "initially deferred"]) => {
+            ConstraintKind::ForeignKey(key)
+                if self.at_any(&["deferrable", "initially deferred"]) =>
+            {
                 key.initially_deferred |= self.at("initially");
                 key.deferrable = self.eat_any(&["deferrable", "initially deferred"]);
             }

@@ -111,7 +111,10 @@ impl Reader<'_> {
             }
         }
         if timing == Some(true) && !analyze {
-            return Err(sql_error!(InvalidParameterValue, "EXPLAIN option TIMING requires ANALYZE"));
+            return Err(sql_error!(
+                InvalidParameterValue,
+                "EXPLAIN option TIMING requires ANALYZE"
+            ));
         }
         let (summary, timing) = (summary.unwrap_or(analyze), timing.unwrap_or(analyze));
         let statement = self.explainable()?;
@@ -148,8 +151,12 @@ impl Reader<'_> {
                 match option.name.as_str() {
                     "full" => full = option.boolean()?,
                     "analyze" | "analyse" => analyze = option.boolean()?,
-                    "freeze" | "disable_page_skipping" | "index_cleanup" | "process_toast"
-                    | "truncate" | "parallel" => option.require_off("VACUUM")?,
+                    "freeze"
+                    | "disable_page_skipping"
+                    | "index_cleanup"
+                    | "process_toast"
+                    | "truncate"
+                    | "parallel" => option.require_off("VACUUM")?,
                     _ => maintenance_option(&option, "VACUUM")?,
                 }
             }
