@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use threescore_binder::{Environment, SystemRelation};
-use threescore_functions::{Argument, Context, ScalarFunction, SessionInfo, SetFunction};
+use threescore_functions::{Context, SessionInfo};
 use threescore_storage::{Catalog, Oid, Sequence, Transaction};
 use threescore_types::{Result, sql_error};
 
@@ -160,21 +160,5 @@ impl Environment for SessionEnvironment {
 
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {
         system::relation(&self.viewpoint, schema, name)
-    }
-
-    fn system_function(
-        &self,
-        name: &str,
-        arguments: &[Argument],
-    ) -> Result<Option<Arc<ScalarFunction>>> {
-        system::function(&self.viewpoint, name, arguments)
-    }
-
-    fn system_set_function(
-        &self,
-        name: &str,
-        arguments: &[Argument],
-    ) -> Result<Option<Arc<SetFunction>>> {
-        system::set_function(&self.viewpoint, name, arguments)
     }
 }

@@ -27,6 +27,7 @@ pub struct Server {
 
 impl Server {
     pub fn open(config: Config) -> Result<Self> {
+        threescore_functions::extend_registry(crate::system::register_functions);
         let percent_bytes = config.memory.limit_bytes() / 100;
         let options = Options {
             segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,

@@ -26,9 +26,11 @@ pub trait Environment {
     /// A function that reads the catalog. It is asked for before the built-in ones.
     fn system_function(
         &self,
-        name: &str,
-        arguments: &[Argument],
-    ) -> Result<Option<Arc<ScalarFunction>>>;
+        _name: &str,
+        _arguments: &[Argument],
+    ) -> Result<Option<Arc<ScalarFunction>>> {
+        Ok(None)
+    }
 
     /// As `system_function`, for one that returns a set.
     fn system_set_function(

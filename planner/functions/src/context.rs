@@ -1,5 +1,6 @@
 //! What a function may know besides its arguments: the clock, the settings and the session.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ impl fmt::Debug for Context {
 }
 
 /// The session that runs the statement. Called from the executor's threads.
-pub trait SessionInfo: Send + Sync {
+pub trait SessionInfo: Any + Send + Sync {
     fn current_user(&self) -> String;
 
     fn session_user(&self) -> String;

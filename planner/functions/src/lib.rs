@@ -40,7 +40,9 @@ pub use kernel::{Call, Input, Output};
 pub use key::{comparison, comparison_key};
 pub use numeric::numeric_literal;
 pub use record::{make_record, record_field};
-pub use registry::{Kind, Listing, function_kind, has_function, list_functions};
+pub use registry::{
+    Entry, Kind, Listing, Registry, extend_registry, function_kind, has_function, list_functions,
+};
 pub use resolve::{Argument, resolve_function, resolve_operator, resolve_set_function};
 pub use scalar::{Kernel, ScalarFunction, Volatility};
 pub use set_function::{Batches, SET_BATCH_ROWS_MAX, SetCall, SetFunction};

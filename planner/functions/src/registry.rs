@@ -10,7 +10,7 @@
 //! ```
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::array::ArrayRef;
 use threescore_types::{Result, SqlType};
@@ -40,15 +40,15 @@ pub(crate) enum Implementation {
 }
 
 /// One overload. It is immutable, strict and fallible until told otherwise.
-pub(crate) struct Entry {
-    pub signature: Signature,
-    pub kind: Kind,
-    pub implementation: Implementation,
-    pub volatility: Volatility,
-    pub strict: bool,
-    pub fallible: bool,
-    pub refinement: Option<Refinement>,
-    pub result_types: Option<ResultTypes>,
+pub struct Entry {
+    pub(crate) signature: Signature,
+    pub(crate) kind: Kind,
+    pub(crate) implementation: Implementation,
+    pub(crate) volatility: Volatility,
+    pub(crate) strict: bool,
+    pub(crate) fallible: bool,
+    pub(crate) refinement: Option<Refinement>,
+    pub(crate) result_types: Option<ResultTypes>,
 }
 
 impl Entry {
@@ -91,15 +91,26 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Registry {
+pub struct Registry {
     overloads: HashMap<String, Vec<Entry>>,
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
     crate::register_all(&mut registry);
+    if let Some(register) = EXTENSION.get() {
+        register(&mut registry);
+    }
     registry
 });
+
+static EXTENSION: OnceLock<fn(&mut Registry)> = OnceLock::new();
+
+/// Adds the functions of a higher layer, such as those that read the catalog. It must be called
+/// before any function is resolved, and only the first call counts.
+pub fn extend_registry(register: fn(&mut Registry)) {
+    EXTENSION.get_or_init(|| register);
+}
 
 impl Registry {
     /// Declares a function or an operator.

@@ -11,7 +11,7 @@
 //! Types go by their names in `pg_type`, with `[]` for an array. An argument keeps its modifier,
 //! so a `numeric` parameter is given any precision and scale.
 
-use threescore_types::{Reg, SqlType};
+use threescore_types::SqlType;
 
 /// What a function takes in one position, or returns.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -102,32 +102,5 @@ fn parse_type(name: &str) -> Option<SqlType> {
     if let Some(element) = name.strip_suffix("[]") {
         return parse_type(element).map(SqlType::array_of);
     }
-    Some(match name {
-        "bool" => SqlType::Bool,
-        "int2" => SqlType::Int2,
-        "int4" => SqlType::Int4,
-        "int8" => SqlType::Int8,
-        "float4" => SqlType::Float4,
-        "float8" => SqlType::Float8,
-        "numeric" => SqlType::Numeric(None),
-        "text" => SqlType::Text,
-        "varchar" => SqlType::Varchar(None),
-        "bpchar" => SqlType::Char(None),
-        "bytea" => SqlType::Bytea,
-        "date" => SqlType::Date,
-        "time" => SqlType::Time(None),
-        "timestamp" => SqlType::Timestamp(None),
-        "timestamptz" => SqlType::TimestampTz(None),
-        "interval" => SqlType::Interval,
-        "uuid" => SqlType::Uuid,
-        "json" => SqlType::Json,
-        "jsonb" => SqlType::Jsonb,
-        "void" => SqlType::Void,
-        "name" => SqlType::Name,
-        "char" => SqlType::CatalogChar,
-        "oid" => SqlType::Oid,
-        "regclass" => SqlType::Reg(Reg::Class),
-        "regtype" => SqlType::Reg(Reg::Type),
-        _ => return None,
-    })
+    SqlType::base_types().find(|ty| ty.catalog_name() == name)
 }

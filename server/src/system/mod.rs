@@ -1,31 +1,72 @@
-//! `pg_catalog`, `information_schema`, and the functions that read the catalog.
+//! The schemas that are not stored (`pg_catalog`, `information_schema` and `sys`), and the
+//! functions that read the catalog.
+//!
+//! A system view is a name, typed columns, and a loop that makes its rows from a [`Scope`]: the
+//! catalog as the asking session sees it. The rows are made when a query names the view; from there
+//! on it is a relation like any other. [`view`] shows how to declare one.
+//!
+//! A function is declared like a built-in one, and reaches the session through [`Scope::of`].
 
-use std::sync::Arc;
+mod access;
+mod cell;
+mod scope;
+mod view;
+
+use std::sync::{Arc, LazyLock};
 
 use threescore_binder::SystemRelation;
-use threescore_functions::{Argument, ScalarFunction, SetFunction};
+use threescore_functions::Registry;
 use threescore_types::{ObjectNames, Reg, Result, SqlError};
+
+pub use cell::{Cell, NULL};
+pub use scope::Scope;
+pub(crate) use view::view;
+pub use view::{SystemView, Views};
 
 use crate::environment::Viewpoint;
 
-pub fn relation(_: &Arc<Viewpoint>, _schema: &str, _name: &str) -> Result<Option<SystemRelation>> {
-    Ok(None)
+/// One line for each module that declares views.
+const VIEW_MODULES: &[fn(&mut Views)] = &[
+    // pg_catalog and information_schema: OIDs below 14000.
+
+    // Objects, partitions and storage: from 14000.
+
+    // Procedures and types of T-SQL: from 14200.
+
+    // Security: from 14400.
+
+    // Statistics and caches: from 14600.
+];
+
+/// One line for each module that declares functions.
+const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
+    // PostgreSQL's.
+
+    // Objects, partitions and storage.
+
+    // T-SQL.
+
+    // Security.
+
+    // Statistics and caches.
+];
+
+static VIEWS: LazyLock<Views> = LazyLock::new(|| {
+    let mut views = Views::default();
+    VIEW_MODULES.iter().for_each(|register| register(&mut views));
+    views
+});
+
+pub fn register_functions(registry: &mut Registry) {
+    FUNCTION_MODULES.iter().for_each(|register| register(registry));
 }
 
-pub fn function(
-    _: &Arc<Viewpoint>,
-    _: &str,
-    _: &[Argument],
-) -> Result<Option<Arc<ScalarFunction>>> {
-    Ok(None)
-}
-
-pub fn set_function(
-    _: &Arc<Viewpoint>,
-    _: &str,
-    _: &[Argument],
-) -> Result<Option<Arc<SetFunction>>> {
-    Ok(None)
+pub fn relation(
+    viewpoint: &Arc<Viewpoint>,
+    schema: &str,
+    name: &str,
+) -> Result<Option<SystemRelation>> {
+    VIEWS.named(schema, name).map(|view| view.read(&Scope::new(viewpoint))).transpose()
 }
 
 impl ObjectNames for Viewpoint {
