@@ -13,7 +13,7 @@ mod source;
 mod statement;
 mod stored;
 
-pub use parser::{parse, parse_expression, parse_query, parse_type};
+pub use parser::{parse, parse_expression, parse_name, parse_query, parse_type};
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
 pub use sqlparser::ast;
 pub use sqlparser::tokenizer::Span;

@@ -45,6 +45,7 @@ impl Session {
             Statement::Fetch(fetch) => self.fetch(fetch).await,
             Statement::Close(name) => self.close_cursor(name.as_deref()),
             Statement::Discard(what) => self.discard(*what),
+            Statement::Dbcc(dbcc) => self.dbcc(dbcc),
             Statement::Unlisten => Ok(Response::done("UNLISTEN")),
             Statement::Explain(explain) => self.explain(explain, source, parameters).await,
             Statement::Analyze(targets) => self.maintain("ANALYZE", targets),

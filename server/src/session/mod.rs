@@ -8,6 +8,7 @@
 mod copy;
 mod cursor;
 mod database;
+mod dbcc;
 mod dispatch;
 mod explain;
 mod portal;

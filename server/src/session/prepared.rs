@@ -110,6 +110,7 @@ impl Session {
                 self.describe_statement(&explain.statement, source, parameters)?;
                 return Ok(Some(explain::columns(explain.format)));
             }
+            Statement::Dbcc(dbcc) => return self.dbcc_columns(dbcc),
             Statement::Show(name) => return self.show_columns(name.as_deref()).map(Some),
             _ => return Ok(None),
         };

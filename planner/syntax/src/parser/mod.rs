@@ -3,6 +3,7 @@
 mod alter;
 mod copy;
 mod create;
+mod dbcc;
 mod dml;
 mod drop;
 mod errors;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use sqlparser::tokenizer::Token;
 use threescore_types::Result;
 
+pub use self::dbcc::parse_name;
 use self::reader::Reader;
 use crate::{Ddl, Parsed, Source, Statement, ast, limits};
 
@@ -135,6 +137,7 @@ impl Reader<'_> {
             "explain" => self.explain(),
             "analyze" | "analyse" => self.analyze(),
             "vacuum" => self.vacuum(),
+            "dbcc" => self.dbcc(),
             _ => Err(errors::unexpected(self.source, unknown)),
         }
     }

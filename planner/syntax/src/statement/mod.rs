@@ -65,6 +65,7 @@ pub enum Statement {
     /// Nothing can be listened to, so there is never anything to stop.
     Unlisten,
     Explain(Box<Explain>),
+    Dbcc(Dbcc),
     Analyze(Vec<MaintenanceTarget>),
     Vacuum {
         full: bool,

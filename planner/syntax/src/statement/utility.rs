@@ -198,3 +198,14 @@ pub struct MaintenanceTarget {
     pub table: ast::ObjectName,
     pub columns: Vec<String>,
 }
+
+/// `DBCC command [(argument, ...)] [WITH option, ...]`.
+#[derive(Debug, Clone)]
+pub struct Dbcc {
+    /// In lower case, as the options are.
+    pub command: String,
+    /// Each the folded parts of a name, whether bare or in quotes. A number is one part.
+    pub arguments: Vec<Vec<String>>,
+    /// Without NO_INFOMSGS.
+    pub options: Vec<String>,
+}
