@@ -8,9 +8,11 @@
 //! | `query` | SELECT, VALUES, set operations, WITH, grouping, ordering and limits |
 //! | `from` | tables, views, functions and joins, which fill the `scope` |
 //! | `expr` | scalar expressions, aggregate and window calls, subqueries |
+//! | `dml` | INSERT, UPDATE, DELETE and MERGE, as queries that yield the rows to change |
 
 mod binder;
 mod coerce;
+mod dml;
 mod environment;
 mod expr;
 mod from;
@@ -22,6 +24,7 @@ mod scope;
 mod statement;
 mod type_names;
 
+pub use dml::{BoundDml, Change, Conflict, RowQuery, bind_dml, default_text, writable_table};
 pub use environment::{Environment, SystemRelation, SystemRows};
 pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
 pub use parameters::Parameters;

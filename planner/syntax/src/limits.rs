@@ -121,10 +121,15 @@ pub(crate) fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
     while !enclosing.is_empty() {
         close(&mut level, &mut enclosing);
     }
-    if level.finish() <= CHAIN_MAX {
+    check_chain(level.finish())
+}
+
+/// Also for the lists that make a plan as deep as they are long: FROM and WITH.
+pub fn check_chain(length: usize) -> Result<()> {
+    if length <= CHAIN_MAX {
         return Ok(());
     }
     Err(too_complex(format!(
-        "At most {CHAIN_MAX} operators, joins or set operations can be chained."
+        "At most {CHAIN_MAX} operators, joins, set operations or WITH queries can be chained."
     )))
 }

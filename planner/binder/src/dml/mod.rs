@@ -25,6 +25,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::from::TableScan;
+use crate::query::one_row;
 use crate::{Environment, Field, NamedRelation, Parameters, QualifiedName, resolve_relation};
 
 /// Marks the place in a [`RowQuery`] where its rows go.
@@ -170,10 +171,6 @@ pub fn default_text(catalog: &Catalog, table: Oid, column: &Column) -> Option<St
     })
 }
 
-fn one_row() -> Plan {
-    Node::Values { columns: Vec::new(), rows: vec![Vec::new()] }.into()
-}
-
 /// Puts `plan` in the place of the innermost body of a nest of WITH queries.
 fn under(mut definitions: Plan, plan: Plan) -> Plan {
     let Node::With { body, .. } = &mut *definitions.node else {
@@ -209,7 +206,7 @@ impl Binder<'_> {
             return Ok(None);
         }
         let targets = self.bind_select_list(Clause::Returning, &statement.returning)?;
-        let mut relation = self.project(given_rows([]), targets)?;
+        let mut relation = self.project(given_rows([]), targets);
         let fields = self.fields(&relation)?;
         let read = relation.plan.free_columns();
         others.retain(|id| read.contains(id));

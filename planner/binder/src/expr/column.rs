@@ -104,7 +104,7 @@ impl Binder<'_> {
     }
 
     /// The fields of a row as written, with its stars expanded.
-    pub(super) fn bind_fields(&mut self, fields: &[ast::Expr]) -> Result<Vec<Operand>> {
+    pub(crate) fn bind_fields(&mut self, fields: &[ast::Expr]) -> Result<Vec<Operand>> {
         let mut operands = Vec::with_capacity(fields.len());
         for field in fields {
             let span = first_span(field);

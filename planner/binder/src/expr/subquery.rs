@@ -23,7 +23,7 @@ impl Binder<'_> {
             }
             _ => {}
         }
-        let relation = self.outside_recursion(|binder| binder.bind_query(query))?;
+        let relation = self.without_recursion("a subquery", |binder| binder.bind_query(query))?;
         self.settle_literals(&relation)?;
         Ok(relation)
     }

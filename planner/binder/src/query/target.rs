@@ -1,0 +1,201 @@
+//! The select list, and how GROUP BY, ORDER BY and DISTINCT ON refer to it.
+
+use threescore_plan::{ColumnId, Expr, Node, Plan};
+use threescore_syntax::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
+use threescore_syntax::{Span, identifier};
+use threescore_types::{Result, SqlError, SqlType, bail, sql_error};
+
+use super::column_name::{UNNAMED, column_name};
+use super::{Output, Relation, foreign_syntax};
+use crate::binder::{Binder, Clause, Provenance};
+use crate::expr::{element_type, without_parentheses};
+use crate::scope::{Access, ScopeColumn};
+
+/// PostgreSQL's bound on the columns of a result.
+const TARGETS_MAX: usize = 1664;
+
+/// A value that a query computes for each row of its result.
+pub(crate) struct Target<'a> {
+    pub name: String,
+    pub expr: Expr,
+    pub syntax: Option<&'a ast::Expr>,
+    pub provenance: Provenance,
+    /// It is computed only to sort by.
+    pub hidden: bool,
+}
+
+impl Binder<'_> {
+    pub(crate) fn bind_select_list<'s>(
+        &mut self,
+        clause: Clause,
+        items: &'s [SelectItem],
+    ) -> Result<Vec<Target<'s>>> {
+        let mut targets = Vec::new();
+        for item in items {
+            targets.extend(self.in_clause(clause, |binder| binder.bind_select_item(item))?);
+            if targets.len() > TARGETS_MAX {
+                bail!(TooManyColumns, "target lists can have at most {TARGETS_MAX} entries");
+            }
+        }
+        Ok(targets)
+    }
+
+    fn bind_select_item<'s>(&mut self, item: &'s SelectItem) -> Result<Vec<Target<'s>>> {
+        let (syntax, alias) = match item {
+            SelectItem::UnnamedExpr(syntax) => (syntax, None),
+            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(identifier(alias))),
+            SelectItem::Wildcard(options) => return self.all_columns(options.wildcard_token.0.span),
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
+                let columns = self.expand_item(name)?;
+                return Ok(self.targets_of(columns));
+            }
+            _ => return Err(foreign_syntax()),
+        };
+        if let Some(columns) = self.expand_star(without_parentheses(syntax))? {
+            return Ok(self.targets_of(columns));
+        }
+        let expr = self.bind_expr(syntax)?;
+        let name = alias.unwrap_or_else(|| match (&expr, without_parentheses(syntax)) {
+            (Expr::Subquery(subquery), ast::Expr::Subquery(_)) => {
+                self.columns.name(subquery.result).to_owned()
+            }
+            _ => column_name(syntax),
+        });
+        Ok(vec![self.target(name, expr, Some(syntax))])
+    }
+
+    /// What `*` stands for.
+    pub(super) fn all_columns<'s>(&mut self, span: Span) -> Result<Vec<Target<'s>>> {
+        let items = &self.level().items;
+        if items.is_empty() {
+            let error = sql_error!(SyntaxError, "SELECT * with no tables specified is not valid");
+            return Err(error.at(self.position(span)));
+        }
+        let shown = items.iter().filter(|it| it.columns_visible && it.access == Access::Visible);
+        let columns: Vec<_> = shown.flat_map(|item| item.columns.clone()).collect();
+        for column in &columns {
+            self.note_read(self.levels.len() - 1, &column.expr, span);
+        }
+        Ok(self.targets_of(columns))
+    }
+
+    fn targets_of<'s>(&self, columns: Vec<ScopeColumn>) -> Vec<Target<'s>> {
+        columns.into_iter().map(|column| self.target(column.name, column.expr, None)).collect()
+    }
+
+    fn target<'s>(&self, name: String, expr: Expr, syntax: Option<&'s ast::Expr>) -> Target<'s> {
+        let mut provenance = expr.as_column().map(|id| self.provenance_of(id)).unwrap_or_default();
+        if let Some(declared) = syntax.and_then(cast_declares_modifier) {
+            provenance.declared = declared;
+        }
+        Target { name, expr, syntax, provenance, hidden: false }
+    }
+
+    /// The target that an item of `clause` gives by its name or position, if it does.
+    pub(super) fn referenced_target(
+        &self,
+        item: &ast::Expr,
+        targets: &[Target],
+        clause: Clause,
+    ) -> Result<Option<usize>> {
+        let place = clause.place();
+        let fail = |error: SqlError| Err(error.at(self.locate(item)));
+        match without_parentheses(item) {
+            ast::Expr::Identifier(name) => {
+                let name = identifier(name);
+                let named = |index: &usize| !targets[*index].hidden && targets[*index].name == name;
+                let mut matches = (0..targets.len()).filter(named);
+                let Some(first) = matches.next() else { return Ok(None) };
+                if matches.any(|other| targets[other].expr != targets[first].expr) {
+                    return fail(sql_error!(AmbiguousColumn, "{place} \"{name}\" is ambiguous"));
+                }
+                Ok(Some(first))
+            }
+            ast::Expr::Value(value) => {
+                let position = match &value.value {
+                    ast::Value::Placeholder(_) => return Ok(None),
+                    ast::Value::Number(digits, _) => digits.parse::<i32>().ok(),
+                    _ => None,
+                };
+                let Some(position) = position else {
+                    return fail(sql_error!(SyntaxError, "non-integer constant in {place}"));
+                };
+                let index = usize::try_from(position).ok().and_then(|it| it.checked_sub(1));
+                match index.filter(|index| targets.get(*index).is_some_and(|it| !it.hidden)) {
+                    None => fail(sql_error!(
+                        InvalidColumnReference,
+                        "{place} position {position} is not in select list"
+                    )),
+                    found => Ok(found),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The target that an item of ORDER BY or DISTINCT ON stands for, which may be a new one.
+    pub(super) fn target_for<'s>(
+        &mut self,
+        item: &'s ast::Expr,
+        targets: &mut Vec<Target<'s>>,
+        clause: Clause,
+    ) -> Result<usize> {
+        let referenced = self.referenced_target(item, targets, clause)?;
+        let index = match referenced.or_else(|| written_alike(item, targets)) {
+            Some(index) => index,
+            None => {
+                let expr = self.bind_in(clause, item)?;
+                targets.iter().position(|target| target.expr == expr).unwrap_or_else(|| {
+                    let target = self.target(UNNAMED.to_owned(), expr, Some(item));
+                    targets.push(Target { hidden: true, ..target });
+                    targets.len() - 1
+                })
+            }
+        };
+        targets[index].expr = self.settle(targets[index].expr.take())?;
+        Ok(index)
+    }
+
+    /// Gives a target its column, and returns what the plan computes for that.
+    pub(super) fn output_of(&mut self, target: Target) -> (Output, Expr) {
+        let Target { name, mut expr, provenance, .. } = target;
+        let literal = (self.ty(&expr) == SqlType::Unknown).then(|| expr.clone());
+        expr = match expr {
+            Expr::Constant(text, SqlType::Unknown) => Expr::Constant(text, SqlType::Text),
+            // A parameter has no type only in a plan that is described and never run.
+            _ if literal.is_some() => Expr::null(SqlType::Text),
+            typed => typed,
+        };
+        let label = match expr.as_column() {
+            Some(id) if name == UNNAMED => self.columns.name(id).to_owned(),
+            _ => name.clone(),
+        };
+        let id = self.columns.add(label, self.ty(&expr));
+        if provenance.declared || provenance.origin.is_some() {
+            self.provenance.insert(id, provenance);
+        }
+        (Output { name, id, literal }, expr)
+    }
+
+    /// Computes targets over a plan.
+    pub(crate) fn project(&mut self, input: Plan, targets: Vec<Target>) -> Relation {
+        let (mut outputs, mut columns) = (Vec::new(), Vec::<(ColumnId, Expr)>::new());
+        for target in targets {
+            let (output, expr) = self.output_of(target);
+            columns.push((output.id, expr));
+            outputs.push(output);
+        }
+        Relation::unordered(Node::Project { input, columns }.into(), outputs)
+    }
+}
+
+/// A subquery bound twice is two subqueries, so the same one is known by its syntax.
+pub(super) fn written_alike(item: &ast::Expr, targets: &[Target]) -> Option<usize> {
+    targets.iter().position(|target| target.syntax == Some(item) && target.expr.has_subquery())
+}
+
+/// For a cast, whether its type has a modifier.
+fn cast_declares_modifier(syntax: &ast::Expr) -> Option<bool> {
+    let ast::Expr::Cast { data_type, .. } = without_parentheses(syntax) else { return None };
+    Some(matches!(element_type(data_type), ast::DataType::Custom(_, given) if !given.is_empty()))
+}
