@@ -103,7 +103,10 @@ impl Binder<'_> {
         let at = self.at(operand.span);
         self.try_cast(operand.expr, to, Coercion::Assignment).map_err(&at)?.ok_or_else(|| {
             let from = type_name(&from);
-            at(sql_error!(DatatypeMismatch, "argument of {what} must be type {to}, not type {from}"))
+            at(sql_error!(
+                DatatypeMismatch,
+                "argument of {what} must be type {to}, not type {from}"
+            ))
         })
     }
 
@@ -137,7 +140,10 @@ impl Binder<'_> {
         let known = self.common_type(&operands, what)?;
         let mut settled = Vec::with_capacity(operands.len());
         for Operand { expr, span } in operands {
-            settled.push(Operand { expr: self.settle_like(expr, &known).map_err(self.at(span))?, span });
+            settled.push(Operand {
+                expr: self.settle_like(expr, &known).map_err(self.at(span))?,
+                span,
+            });
         }
         let ty = self.common_type(&settled, what)?;
         let exprs = settled.into_iter().map(|operand| self.convert_operand(operand, &ty));
@@ -154,8 +160,11 @@ impl Binder<'_> {
                 Some(so_far) if so_far != ty => {
                     Some(common_type(&[so_far.clone(), ty.clone()]).ok_or_else(|| {
                         let (first, second) = (type_name(&so_far), type_name(&ty));
-                        sql_error!(DatatypeMismatch, "{what} types {first} and {second} cannot be matched")
-                            .at(self.position(operand.span))
+                        sql_error!(
+                            DatatypeMismatch,
+                            "{what} types {first} and {second} cannot be matched"
+                        )
+                        .at(self.position(operand.span))
                     })?)
                 }
                 _ => Some(ty),
@@ -189,7 +198,11 @@ impl Binder<'_> {
         operands: Vec<Operand>,
         types: &[SqlType],
     ) -> Result<Vec<Expr>> {
-        operands.into_iter().zip(types).map(|(operand, ty)| self.convert_operand(operand, ty)).collect()
+        operands
+            .into_iter()
+            .zip(types)
+            .map(|(operand, ty)| self.convert_operand(operand, ty))
+            .collect()
     }
 
     /// Calls a resolved function, casting the operands to what it takes.

@@ -50,7 +50,10 @@ pub struct SystemRelation {
 
 #[derive(Debug, Clone)]
 pub enum SystemRows {
-    Batches { columns: Vec<RecordField>, batches: Arc<[RecordBatch]> },
+    Batches {
+        columns: Vec<RecordField>,
+        batches: Arc<[RecordBatch]>,
+    },
     /// A query over other system relations.
     Sql(String),
 }

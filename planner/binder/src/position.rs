@@ -40,7 +40,8 @@ impl<'a> Binder<'a> {
         const DISTANCE_MAX: usize = 200;
         let position = self.position(operand)?;
         let before = self.source.text().get(..self.source.range(operand)?.start)?;
-        let nearby = &before[before.ceil_char_boundary(before.len().saturating_sub(DISTANCE_MAX))..];
+        let nearby =
+            &before[before.ceil_char_boundary(before.len().saturating_sub(DISTANCE_MAX))..];
         let distance = match nearby.to_ascii_lowercase().rfind(word) {
             Some(offset) => nearby[offset..].chars().count() as u32,
             None => 0,

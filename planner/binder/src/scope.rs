@@ -208,7 +208,10 @@ impl Binder<'_> {
         let name = &qualified.name;
         let relation = self.find_named_relation(qualified).ok().flatten().map(|found| found.id());
         let invalid = || {
-            sql_error!(UndefinedTable, "invalid reference to FROM-clause entry for table \"{name}\"")
+            sql_error!(
+                UndefinedTable,
+                "invalid reference to FROM-clause entry for table \"{name}\""
+            )
         };
         for item in self.levels.iter().rev().flat_map(|level| &level.items) {
             match &item.name {

@@ -42,12 +42,23 @@ impl Field {
 #[derive(Debug, Clone, Copy)]
 pub enum RowExpressionUse<'a> {
     Check,
-    Default { column: &'a str, ty: &'a SqlType },
-    Generated { column: &'a str, ty: &'a SqlType },
+    Default {
+        column: &'a str,
+        ty: &'a SqlType,
+    },
+    Generated {
+        column: &'a str,
+        ty: &'a SqlType,
+    },
     /// `ALTER COLUMN ... TYPE ... USING`.
-    Using { column: &'a str, ty: &'a SqlType },
+    Using {
+        column: &'a str,
+        ty: &'a SqlType,
+    },
     /// An argument of EXECUTE.
-    Argument { ty: &'a SqlType },
+    Argument {
+        ty: &'a SqlType,
+    },
 }
 
 #[derive(Debug, Clone)]

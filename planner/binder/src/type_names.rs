@@ -100,10 +100,12 @@ fn with_modifiers(base: SqlType, modifiers: &[TypeModifier]) -> Result<SqlType> 
         (SqlType::Numeric(_), [precision]) => numeric(*precision, 0)?,
         (SqlType::Numeric(_), [precision, scale]) => numeric(*precision, *scale)?,
         (SqlType::Numeric(_), _) => bail!(InvalidParameterValue, "invalid NUMERIC type modifier"),
-        (SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_), [digits @ 0..]) => {
+        (SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_), [digits @ (0..)]) => {
             base.with_typmod((*digits).min(SECOND_DIGITS_MAX.into()) as i32)
         }
-        _ => bail!(SyntaxError, "type modifier is not allowed for type \"{}\"", base.catalog_name()),
+        _ => {
+            bail!(SyntaxError, "type modifier is not allowed for type \"{}\"", base.catalog_name())
+        }
     })
 }
 
@@ -123,12 +125,15 @@ fn numeric(precision: i64, scale: i64) -> Result<SqlType> {
         );
     }
     if precision > Decimal::PRECISION_MAX.into() || !(0..=precision).contains(&scale) {
-        return Err(sql_error!(FeatureNotSupported, "numeric({precision},{scale}) is not supported")
-            .detail(format!(
-                "Precision is at most {}, and scale is between 0 and the precision.",
-                Decimal::PRECISION_MAX
-            ))
-            .hint("Plain numeric holds 38 digits on each side of the point."));
+        return Err(sql_error!(
+            FeatureNotSupported,
+            "numeric({precision},{scale}) is not supported"
+        )
+        .detail(format!(
+            "Precision is at most {}, and scale is between 0 and the precision.",
+            Decimal::PRECISION_MAX
+        ))
+        .hint("Plain numeric holds 38 digits on each side of the point."));
     }
     Ok(SqlType::numeric(precision as u8, scale as u8))
 }
@@ -139,7 +144,9 @@ pub(crate) fn interval_qualifier(data_type: &DataType) -> Option<IntervalQualifi
     let DataType::Interval { fields, precision } = data_type else { return None };
     let precision = precision.map(|digits| digits.min(SECOND_DIGITS_MAX.into()) as u8);
     let (leading, trailing) = match fields {
-        None => return precision.map(|_| IntervalQualifier { precision, ..IntervalQualifier::ALL }),
+        None => {
+            return precision.map(|_| IntervalQualifier { precision, ..IntervalQualifier::ALL });
+        }
         Some(IntervalFields::Year) => (Year, Year),
         Some(IntervalFields::Month) => (Month, Month),
         Some(IntervalFields::Day) => (Day, Day),

@@ -94,8 +94,10 @@ impl Binder<'_> {
             ast::Expr::Subquery(query) => return self.subquery_values(columns, query, plan),
             _ => {
                 let rule = "must be a sub-SELECT or ROW() expression";
-                let error =
-                    sql_error!(FeatureNotSupported, "source for a multiple-column UPDATE item {rule}");
+                let error = sql_error!(
+                    FeatureNotSupported,
+                    "source for a multiple-column UPDATE item {rule}"
+                );
                 return Err(error.at(position));
             }
         };
@@ -124,8 +126,8 @@ impl Binder<'_> {
         }
         self.fields(&relation)?;
         let (left, right, conditions) = (plan.take(), relation.plan, Vec::new());
-        *plan =
-            Node::Join(Join { kind: JoinKind::Single, left, right, conditions, lateral: true }).into();
+        *plan = Node::Join(Join { kind: JoinKind::Single, left, right, conditions, lateral: true })
+            .into();
         let assign = |(column, id): (&&Column, ColumnId)| {
             refuse_generated(column)?;
             self.assign(Expr::Column(id), &column.ty, &column.name)
@@ -137,7 +139,8 @@ impl Binder<'_> {
 fn refuse_generated(column: &Column) -> Result<()> {
     let Some(reason) = generation(column) else { return Ok(()) };
     let name = &column.name;
-    Err(sql_error!(GeneratedAlways, "column \"{name}\" can only be updated to DEFAULT").detail(reason))
+    Err(sql_error!(GeneratedAlways, "column \"{name}\" can only be updated to DEFAULT")
+        .detail(reason))
 }
 
 fn count_mismatch() -> SqlError {

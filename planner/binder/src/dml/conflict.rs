@@ -48,7 +48,10 @@ impl Binder<'_> {
                     return Ok(vec![key.clone()]);
                 }
                 if table.checks.iter().any(|check| check.name == *name) {
-                    bail!(WrongObjectType, "constraint in ON CONFLICT clause has no associated index");
+                    bail!(
+                        WrongObjectType,
+                        "constraint in ON CONFLICT clause has no associated index"
+                    );
                 }
                 let table = &table.name;
                 bail!(UndefinedObject, "constraint \"{name}\" for table \"{table}\" does not exist")
@@ -65,7 +68,8 @@ impl Binder<'_> {
                 if let Some(predicate) = predicate {
                     self.bind_condition(Clause::Where, predicate)?;
                 }
-                let fits = |key: &&Key| key.columns.iter().copied().collect::<BTreeSet<_>>() == wanted;
+                let fits =
+                    |key: &&Key| key.columns.iter().copied().collect::<BTreeSet<_>>() == wanted;
                 let mut found: Vec<Key> = keys.filter(fits).cloned().collect();
                 if found.is_empty() {
                     let problem = "there is no unique or exclusion constraint matching";

@@ -49,8 +49,11 @@ impl Binder<'_> {
         for name in names {
             let place = self.target_column(table, name)?;
             if places.contains(&place) {
-                let error =
-                    sql_error!(DuplicateColumn, "column \"{}\" specified more than once", identifier(name));
+                let error = sql_error!(
+                    DuplicateColumn,
+                    "column \"{}\" specified more than once",
+                    identifier(name)
+                );
                 return Err(error.at(self.position(name.span)));
             }
             places.push(place);
@@ -76,7 +79,8 @@ impl Binder<'_> {
         query: &ast::Query,
     ) -> Result<(Stage, Vec<usize>)> {
         let relation = self.bind_query(query)?;
-        let places = self.insert_columns(table, &insert.columns, relation.outputs.len(), |_| None)?;
+        let places =
+            self.insert_columns(table, &insert.columns, relation.outputs.len(), |_| None)?;
         let (mut values, mut given) = (Vec::new(), Vec::new());
         for (place, output) in places.into_iter().zip(&relation.outputs) {
             let column = &table.columns[place];
@@ -170,9 +174,11 @@ pub(super) fn takes_value(column: &Column, overriding: Option<Overriding>) -> Re
         (None, None) => Ok(true),
         (None, Some(reason)) => {
             let name = &column.name;
-            let error =
-                sql_error!(GeneratedAlways, "cannot insert a non-DEFAULT value into column \"{name}\"")
-                    .detail(reason);
+            let error = sql_error!(
+                GeneratedAlways,
+                "cannot insert a non-DEFAULT value into column \"{name}\""
+            )
+            .detail(reason);
             Err(match column.identity {
                 Some(_) => error.hint("Use OVERRIDING SYSTEM VALUE to override."),
                 None => error,

@@ -33,9 +33,11 @@ impl Binder<'_> {
         let conditions = self.bind_condition(Clause::JoinOn, &merge.on)?.conjuncts();
         let only_matches = merge.clauses.iter().all(|clause| clause.matched);
         let kind = if only_matches { JoinKind::Inner } else { JoinKind::Left };
-        let joined = Node::Join(Join { kind, left, right: target.plan, conditions, lateral: false });
+        let joined =
+            Node::Join(Join { kind, left, right: target.plan, conditions, lateral: false });
 
-        let (mut plan, chosen) = self.choose_clause(joined.into(), target.row_id, &merge.clauses)?;
+        let (mut plan, chosen) =
+            self.choose_clause(joined.into(), target.row_id, &merge.clauses)?;
         let mut arms = vec![Vec::new(); table.columns.len()];
         let mut writes = Vec::new();
         for (number, clause) in merge.clauses.iter().enumerate() {
@@ -86,7 +88,8 @@ impl Binder<'_> {
             arms.push((Expr::and(tests), outcome));
         }
         let chosen = self.columns.add("clause", SqlType::Int4);
-        let mut columns: Vec<_> = input.output().into_iter().map(|id| (id, Expr::Column(id))).collect();
+        let mut columns: Vec<_> =
+            input.output().into_iter().map(|id| (id, Expr::Column(id))).collect();
         columns.push((chosen, Expr::Case(arms, Box::new(Expr::null(SqlType::Int4)))));
         let input = Node::Project { input, columns }.into();
         let predicates = vec![Expr::Column(chosen).is_null().negate()];
@@ -107,7 +110,8 @@ impl Binder<'_> {
         overriding: Option<Overriding>,
         values: &[ast::Expr],
     ) -> Result<Vec<Expr>> {
-        let places = self.insert_columns(table, names, values.len(), |at| self.locate(&values[at]))?;
+        let places =
+            self.insert_columns(table, names, values.len(), |at| self.locate(&values[at]))?;
         let mut row = Vec::new();
         for (place, column) in table.columns.iter().enumerate() {
             let given = places.iter().position(|given| *given == place).map(|at| &values[at]);

@@ -188,8 +188,12 @@ fn given_rows(columns: impl IntoIterator<Item = ColumnId>) -> Plan {
 
 impl Binder<'_> {
     fn scan_target(&mut self, statement: &Dml, table: &Arc<Table>) -> Result<TableScan> {
-        let alias = (statement.alias.clone())
-            .map(|name| ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        let alias = (statement.alias.clone()).map(|name| ast::TableAlias {
+            explicit: true,
+            name,
+            columns: Vec::new(),
+            at: None,
+        });
         self.scan_table(table, alias.as_ref())
     }
 

@@ -25,7 +25,8 @@ impl Binder<'_> {
         if !from.is_empty() {
             let (right, conditions) = (self.bind_from(from)?, Vec::new());
             carried = right.output();
-            let join = Join { kind: JoinKind::Inner, left: plan, right, conditions, lateral: false };
+            let join =
+                Join { kind: JoinKind::Inner, left: plan, right, conditions, lateral: false };
             plan = Node::Join(join).into();
         }
         // The target is hidden from FROM, yet comes first in `RETURNING *`.
@@ -35,7 +36,9 @@ impl Binder<'_> {
         let mut plan = self.filtered(plan, filter)?;
         let returning = self.bind_returning(statement, &target.columns, &mut carried)?;
         let mut values = match assignments {
-            Some(assignments) => self.updated_row(table, &target.columns, assignments, &mut plan)?,
+            Some(assignments) => {
+                self.updated_row(table, &target.columns, assignments, &mut plan)?
+            }
             None if returning.is_some() => target.columns.into_iter().map(Expr::Column).collect(),
             None => Vec::new(),
         };

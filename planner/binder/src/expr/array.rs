@@ -28,8 +28,11 @@ impl Binder<'_> {
         }
         if operands.is_empty() {
             let Some(target) = target else {
-                return Err(sql_error!(IndeterminateDatatype, "cannot determine type of empty array")
-                    .hint("Explicitly cast to the desired type, for example ARRAY[]::integer[]."));
+                return Err(sql_error!(
+                    IndeterminateDatatype,
+                    "cannot determine type of empty array"
+                )
+                .hint("Explicitly cast to the desired type, for example ARRAY[]::integer[]."));
             };
             return Ok(Expr::Constant(Value::List(Vec::new()), SqlType::array_of(target.clone())));
         }
@@ -87,7 +90,9 @@ impl Binder<'_> {
                 for (bound, omitted) in [(lower_bound, i32::MIN), (upper_bound, i32::MAX)] {
                     operands.push(match bound {
                         Some(bound) => self.bind_index(bound)?,
-                        None => Operand::new(Expr::Constant(Value::Int(omitted.into()), SqlType::Int4)),
+                        None => {
+                            Operand::new(Expr::Constant(Value::Int(omitted.into()), SqlType::Int4))
+                        }
                     });
                 }
                 self.call(array_slice(ty), operands)

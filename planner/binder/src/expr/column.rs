@@ -30,7 +30,8 @@ impl Binder<'_> {
         } else {
             let table = QualifiedName::from_parts(&names, self.environment)?;
             let (depth, item) = self.resolve_item(&table)?;
-            let missing = || sql_error!(UndefinedColumn, "column {}.{name} does not exist", table.name);
+            let missing =
+                || sql_error!(UndefinedColumn, "column {}.{name} does not exist", table.name);
             (depth, item.column(&name)?.ok_or_else(missing)?)
         };
         self.note_read(depth, &column, span);
@@ -98,8 +99,10 @@ impl Binder<'_> {
         let record = self.bind_access(root, chain)?;
         match self.ty(&record) {
             SqlType::Record(_) => Ok(Some(self.fields_of(&record))),
-            other => Err(sql_error!(WrongObjectType, "type {} is not composite", type_name(&other))
-                .at(self.locate(expr))),
+            other => {
+                Err(sql_error!(WrongObjectType, "type {} is not composite", type_name(&other))
+                    .at(self.locate(expr)))
+            }
         }
     }
 
@@ -118,8 +121,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn bind_row(&mut self, fields: &[ast::Expr]) -> Result<Expr> {
-        let fields = self.bind_fields(fields)?.into_iter().zip(1..);
-        let columns = fields.map(|(field, number)| ScopeColumn::new(format!("f{number}"), field.expr));
+        let fields = self.bind_fields(fields)?.into_iter().zip(1_usize..);
+        let columns =
+            fields.map(|(field, number)| ScopeColumn::new(format!("f{number}"), field.expr));
         self.record(columns.collect())
     }
 
@@ -133,7 +137,7 @@ impl Binder<'_> {
             fields.push(RecordField { name, ty: self.ty(&expr) });
             operands.push(Operand::new(expr));
         }
-        self.call(make_record(fields.into()), operands)
+        self.call(make_record(fields), operands)
     }
 
     /// Each field of a record; of any other value, none.
@@ -145,7 +149,12 @@ impl Binder<'_> {
         fields.iter().enumerate().map(field).collect()
     }
 
-    fn field_at(&self, record: &Expr, fields: &std::sync::Arc<[RecordField]>, index: usize) -> Expr {
+    fn field_at(
+        &self,
+        record: &Expr,
+        fields: &std::sync::Arc<[RecordField]>,
+        index: usize,
+    ) -> Expr {
         match record {
             Expr::Call(function, arguments) if *function == make_record(fields.clone()) => {
                 arguments[index].clone()

@@ -92,7 +92,8 @@ impl Binder<'_> {
             let test = if is_null(&right) { left.expr.is_null() } else { right.expr.is_null() };
             return Ok(if op == CompareOp::Distinct { test.negate() } else { test });
         }
-        let (left, right) = self.comparable(if null_safe { "=" } else { op.symbol() }, left, right)?;
+        let (left, right) =
+            self.comparable(if null_safe { "=" } else { op.symbol() }, left, right)?;
         Ok(Expr::compare(op, left, right))
     }
 
@@ -105,7 +106,8 @@ impl Binder<'_> {
     ) -> Result<(Expr, Expr)> {
         let (left_type, right_type) = (self.ty(&left.expr), self.ty(&right.expr));
         let missing = |binder: &Self| {
-            no_operator(&left_type, symbol, &right_type).at(binder.locate_operator(symbol, right.span))
+            no_operator(&left_type, symbol, &right_type)
+                .at(binder.locate_operator(symbol, right.span))
         };
         let mut first = self.settle_beside(left.expr, &right_type).map_err(self.at(left.span))?;
         let mut second = self.settle_beside(right.expr, &left_type).map_err(self.at(right.span))?;
@@ -172,18 +174,22 @@ impl Binder<'_> {
         high: &ast::Expr,
     ) -> Result<Expr> {
         let (symmetric, low) = match low {
-            ast::Expr::Prefixed { prefix, value } if prefix.value == "SYMMETRIC" => (true, &**value),
+            ast::Expr::Prefixed { prefix, value } if prefix.value == "SYMMETRIC" => {
+                (true, &**value)
+            }
             _ => (false, low),
         };
         let mut lets = Lets::default();
         let mut side = |syntax, repeated: bool| -> Result<Vec<Operand>> {
             let mut fields = self.bind_side(syntax)?;
             if repeated {
-                fields = fields.into_iter().map(|field| self.share_operand(field, &mut lets)).collect();
+                fields =
+                    fields.into_iter().map(|field| self.share_operand(field, &mut lets)).collect();
             }
             Ok(fields)
         };
-        let (value, low, high) = (side(operand, true)?, side(low, symmetric)?, side(high, symmetric)?);
+        let (value, low, high) =
+            (side(operand, true)?, side(low, symmetric)?, side(high, symmetric)?);
         let mut ranges = Vec::new();
         if symmetric {
             ranges.push((high.clone(), low.clone()));

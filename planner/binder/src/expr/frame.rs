@@ -72,7 +72,8 @@ impl Binder<'_> {
         };
         let keyword = format!("{units:?}").to_uppercase();
         let references = self.level().references;
-        let offset = Operand { expr: self.bind_in(Clause::WindowFrame, offset)?, span: first_span(offset) };
+        let offset =
+            Operand { expr: self.bind_in(Clause::WindowFrame, offset)?, span: first_span(offset) };
         if self.level().references != references {
             bail!(InvalidColumnReference, "argument of {keyword} must not contain variables");
         }
@@ -84,7 +85,9 @@ impl Binder<'_> {
             Some(Value::Int(..0)) => {
                 bail!(InvalidPrecedingOrFollowingSize, "frame {which} offset must not be negative")
             }
-            Some(Value::Int(count)) => Ok(FrameBound::Offset(if preceding { -count } else { count })),
+            Some(Value::Int(count)) => {
+                Ok(FrameBound::Offset(if preceding { -count } else { count }))
+            }
             _ => Ok(FrameBound::CurrentRow),
         }
     }
@@ -92,7 +95,9 @@ impl Binder<'_> {
     /// `None` while describing a statement whose offset is a parameter.
     fn offset_value(&self, offset: &Expr, which: &str) -> Result<Option<Value>> {
         match self.evaluate(offset)? {
-            Some(Value::Null) => bail!(NullValueNotAllowed, "frame {which} offset must not be null"),
+            Some(Value::Null) => {
+                bail!(NullValueNotAllowed, "frame {which} offset must not be null")
+            }
             None if !offset.columns().iter().any(|id| self.parameter_numbers.contains_key(id)) => {
                 Err(SqlError::unsupported("a frame offset that is not a constant"))
             }
@@ -115,7 +120,8 @@ impl Binder<'_> {
         };
         let ty = self.ty(value);
         let (wide, offset_type) = range_types(&ty).ok_or_else(|| no_range(&ty, None))?;
-        let mut distance = self.settle_like(offset.expr, &offset_type).map_err(self.at(offset.span))?;
+        let mut distance =
+            self.settle_like(offset.expr, &offset_type).map_err(self.at(offset.span))?;
         if !can_cast(&self.ty(&distance), &offset_type, Coercion::Implicit) {
             return Err(no_range(&ty, Some(&self.ty(&distance))).at(self.position(offset.span)));
         }

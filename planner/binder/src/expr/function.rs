@@ -176,7 +176,9 @@ impl Binder<'_> {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Prefixed {
                     prefix,
                     value,
-                })) if identifier(prefix) == "variadic" => operands.extend(self.bind_spread(value)?),
+                })) if identifier(prefix) == "variadic" => {
+                    operands.extend(self.bind_spread(value)?)
+                }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
                     operands.push(self.bind_operand(value)?);
                 }

@@ -59,7 +59,11 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn bind_cast(&mut self, operand: &ast::Expr, target: &ast::DataType) -> Result<Expr> {
+    pub(super) fn bind_cast(
+        &mut self,
+        operand: &ast::Expr,
+        target: &ast::DataType,
+    ) -> Result<Expr> {
         if let Some(qualifier) = interval_qualifier(target) {
             return self.bind_interval_cast(operand, qualifier);
         }

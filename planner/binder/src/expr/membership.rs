@@ -95,7 +95,7 @@ impl Binder<'_> {
         let (mut left, mut array) = (self.bind_operand(left)?, self.bind_operand(right)?);
         let element = match self.ty(&array.expr) {
             SqlType::Unknown => SqlType::Unknown,
-            ty if let Some(element) = ty.element() => element.clone(),
+            ref ty if let Some(element) = ty.element() => element.clone(),
             _ => bail!(WrongObjectType, "op ANY/ALL (array) requires array on right side"),
         };
         let operator = if comparison_of(symbol).is_some() {

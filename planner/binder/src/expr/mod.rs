@@ -117,7 +117,9 @@ impl Binder<'_> {
             Syntax::Between { expr, negated, low, high } => {
                 self.bind_between(expr, *negated, low, high)
             }
-            Syntax::In { expr, target, negated, .. } => self.bind_membership(expr, target, *negated),
+            Syntax::In { expr, target, negated, .. } => {
+                self.bind_membership(expr, target, *negated)
+            }
             Syntax::AnyOp { left, compare_op: BinaryOperator::Custom(symbol), right, .. } => {
                 self.bind_quantified(left, symbol, right, false)
             }

@@ -84,7 +84,9 @@ impl Binder<'_> {
     ) -> Result<Option<Arc<SetFunction>>> {
         let arguments = self.arguments(operands);
         match self.environment.system_set_function(name, &arguments)? {
-            None if has_function(name, Kind::Set) => resolve_set_function(name, &arguments).map(Some),
+            None if has_function(name, Kind::Set) => {
+                resolve_set_function(name, &arguments).map(Some)
+            }
             found => Ok(found),
         }
     }

@@ -123,7 +123,8 @@ impl Binder<'_> {
         call.order = order;
         let ty = call.function.returns.clone();
         let id = self.columns.add("array", ty.clone());
-        let plan = Node::Aggregate { input: plan, groups: Vec::new(), aggregates: vec![(id, call)] };
+        let plan =
+            Node::Aggregate { input: plan, groups: Vec::new(), aggregates: vec![(id, call)] };
         let array = self.subquery(SubqueryKind::Scalar(id), plan.into());
         Ok(Expr::Coalesce(vec![array, Expr::Constant(Value::List(Vec::new()), ty)]))
     }

@@ -89,7 +89,10 @@ impl Binder<'_> {
                 bail!(WindowingError, "cannot override ORDER BY clause of window \"{base}\"");
             }
             if definition.frame.is_some() {
-                bail!(WindowingError, "cannot copy window \"{base}\" because it has a frame clause");
+                bail!(
+                    WindowingError,
+                    "cannot copy window \"{base}\" because it has a frame clause"
+                );
             }
         }
         for expr in partition {
@@ -175,7 +178,8 @@ impl Binder<'_> {
         order: Vec<SortKey>,
     ) -> (Plan, ColumnId) {
         let id = self.columns.add(function.name(), SqlType::Int8);
-        let call = WindowCall { function, arguments: Vec::new(), filter: None, frame: default_frame() };
+        let call =
+            WindowCall { function, arguments: Vec::new(), filter: None, frame: default_frame() };
         (Node::Window { input, partition, order, calls: vec![(id, call)] }.into(), id)
     }
 }
@@ -190,7 +194,10 @@ fn check_window_form(syntax: &CallSyntax, function: &WindowFunction) -> Result<(
     match function {
         WindowFunction::Aggregate(aggregate) => check_form(syntax, aggregate.ordered_set),
         _ if syntax.filter.is_some() => {
-            bail!(FeatureNotSupported, "FILTER is not implemented for non-aggregate window functions")
+            bail!(
+                FeatureNotSupported,
+                "FILTER is not implemented for non-aggregate window functions"
+            )
         }
         _ => Ok(()),
     }

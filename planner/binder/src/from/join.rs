@@ -166,7 +166,8 @@ impl Binder<'_> {
         }
         let (mut merged, mut conditions) = (Vec::new(), Vec::new());
         for name in names {
-            let pair = [take_column(&mut left, &name, "left")?, take_column(&mut right, &name, "right")?];
+            let pair =
+                [take_column(&mut left, &name, "left")?, take_column(&mut right, &name, "right")?];
             for column in &pair {
                 self.note_read(self.levels.len() - 1, column, Span::empty());
             }

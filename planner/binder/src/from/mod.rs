@@ -76,7 +76,11 @@ impl Binder<'_> {
         Ok(plan)
     }
 
-    fn laterally<T>(&mut self, lateral: bool, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn laterally<T>(
+        &mut self,
+        lateral: bool,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.level_mut().lateral = lateral;
         let bound = bind(self)?;
         self.level_mut().lateral = false;
@@ -100,7 +104,9 @@ impl Binder<'_> {
     fn sampled(&mut self, plan: Plan, sample: Option<&ast::TableSampleKind>) -> Result<Plan> {
         use ast::TableSampleKind::{AfterTableAlias, BeforeTableAlias};
         use ast::TableSampleMethod::{Bernoulli, System};
-        let Some(AfterTableAlias(sample) | BeforeTableAlias(sample)) = sample else { return Ok(plan) };
+        let Some(AfterTableAlias(sample) | BeforeTableAlias(sample)) = sample else {
+            return Ok(plan);
+        };
         let (Some(Bernoulli | System), Some(ast::TableSampleQuantity { value, unit: None, .. })) =
             (&sample.name, &sample.quantity)
         else {
@@ -115,6 +121,9 @@ impl Binder<'_> {
             bail!(InvalidTablesampleArgument, "sample percentage must be between 0 and 100");
         };
         let share = Expr::Constant(Value::Float(percent / 100.0), SqlType::Float8);
-        Ok(filter(plan, Expr::compare(CompareOp::Lt, self.scalar_call("random", Vec::new())?, share)))
+        Ok(filter(
+            plan,
+            Expr::compare(CompareOp::Lt, self.scalar_call("random", Vec::new())?, share),
+        ))
     }
 }

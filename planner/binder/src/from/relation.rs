@@ -54,8 +54,10 @@ impl Binder<'_> {
                 self.as_item(relation, None, None)?
             }
             NamedRelation::Sequence(_) => {
-                return Err(SqlError::unsupported(format!("reading sequence \"{name}\" as a table"))
-                    .hint("Use currval(), or read pg_sequences."));
+                return Err(SqlError::unsupported(format!(
+                    "reading sequence \"{name}\" as a table"
+                ))
+                .hint("Use currval(), or read pg_sequences."));
             }
             NamedRelation::Index { .. } => bail!(WrongObjectType, "\"{}\" is an index", name.name),
         };
@@ -69,9 +71,16 @@ impl Binder<'_> {
     }
 
     /// In stored text a name means what it meant when that was written.
-    pub(crate) fn find_named_relation(&self, name: &QualifiedName) -> Result<Option<NamedRelation>> {
+    pub(crate) fn find_named_relation(
+        &self,
+        name: &QualifiedName,
+    ) -> Result<Option<NamedRelation>> {
         if let Some(binding) = self.binding_of(name) {
-            return Ok(self.environment.catalog().relation(binding.relation).map(NamedRelation::from));
+            return Ok(self
+                .environment
+                .catalog()
+                .relation(binding.relation)
+                .map(NamedRelation::from));
         }
         if self.stored.is_some()
             && name.schema.is_none()
@@ -101,7 +110,12 @@ impl Binder<'_> {
             let name = written_parts(name);
             if !self.named_relations.iter().any(|binding| binding.name == name) {
                 let columns = columns.iter().map(|it| (it.id, it.name.clone())).collect();
-                self.named_relations.push(ViewBinding { name, relation, columns, used: Vec::new() });
+                self.named_relations.push(ViewBinding {
+                    name,
+                    relation,
+                    columns,
+                    used: Vec::new(),
+                });
             }
         }
         item
@@ -153,7 +167,10 @@ impl Binder<'_> {
     fn expand_view(&mut self, view: &View) -> Result<Relation> {
         if self.open_views.contains(&view.id) {
             let name = &view.name;
-            bail!(InvalidObjectDefinition, "infinite recursion detected in rules for relation \"{name}\"");
+            bail!(
+                InvalidObjectDefinition,
+                "infinite recursion detected in rules for relation \"{name}\""
+            );
         }
         self.open_views.push(view.id);
         let relation = self.bind_stored_query(&view.sql, view.bindings.clone())?;

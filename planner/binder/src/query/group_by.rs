@@ -94,7 +94,11 @@ impl Binder<'_> {
         Ok(Some(GroupBy { exprs: reading.exprs, sets }))
     }
 
-    fn grouping_sets(&mut self, item: &ast::Expr, reading: &mut Reading) -> Result<Vec<GroupingSet>> {
+    fn grouping_sets(
+        &mut self,
+        item: &ast::Expr,
+        reading: &mut Reading,
+    ) -> Result<Vec<GroupingSet>> {
         if let ast::Expr::GroupingSets(lists) = item {
             let mut sets = Vec::new();
             for inner in lists.iter().flatten() {

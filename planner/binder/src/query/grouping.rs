@@ -10,12 +10,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use threescore_plan::{AggregateCall, ColumnId, ColumnSet, CompareOp, Expr, Join, JoinKind, Node, Plan};
+use threescore_plan::{
+    AggregateCall, ColumnId, ColumnSet, CompareOp, Expr, Join, JoinKind, Node, Plan,
+};
 use threescore_types::{Result, SqlError, SqlType, Value, sql_error};
 
+use super::extend;
 use super::group_by::{GroupBy, GroupingSet};
 use super::target::Target;
-use super::extend;
 use crate::binder::Binder;
 use crate::expr::GroupingCall;
 use crate::scope::ScopeItem;
@@ -49,7 +51,8 @@ fn replace_groups(expr: &mut Expr, groups: &[Grouped], in_subquery: bool) {
     if matches!(expr, Expr::Constant(..)) {
         return;
     }
-    if let Some(group) = groups.iter().find(|it| (it.is_named || !in_subquery) && it.expr == *expr) {
+    if let Some(group) = groups.iter().find(|it| (it.is_named || !in_subquery) && it.expr == *expr)
+    {
         *expr = Expr::Column(group.column);
         return;
     }
@@ -75,7 +78,8 @@ impl Binder<'_> {
         let mut set_calls = std::mem::take(&mut self.level_mut().set_calls);
         let input = set_calls.compute_for(input, group_by.exprs.iter());
         let ungrouped: ColumnSet = input.output().into_iter().collect();
-        let set = (group_by.sets.len() > 1).then(|| self.columns.add("grouping set", SqlType::Int4));
+        let set =
+            (group_by.sets.len() > 1).then(|| self.columns.add("grouping set", SqlType::Int4));
         let (input, keys) = self.grouping_columns(input, &ungrouped, &group_by, set);
 
         let (mut groups, mut grouped) = (Groups::new(), Vec::new());
@@ -178,9 +182,12 @@ impl Binder<'_> {
             let place = group_by.exprs.iter().position(|expr| expr.as_column() == Some(*id));
             place.is_some_and(|place| group_by.sets.iter().all(|set| set.contains(&place)))
         };
-        let holds = |item: &&ScopeItem| item.columns.iter().any(|it| it.expr == Expr::Column(column));
+        let holds =
+            |item: &&ScopeItem| item.columns.iter().any(|it| it.expr == Expr::Column(column));
         match self.level().items.iter().find(holds) {
-            Some(item) if !item.primary_key.is_empty() && item.primary_key.iter().all(is_grouped) => {
+            Some(item)
+                if !item.primary_key.is_empty() && item.primary_key.iter().all(is_grouped) =>
+            {
                 Ok(())
             }
             item => Err(self.ungrouped(column, item)),
@@ -252,10 +259,12 @@ impl Binder<'_> {
         let Some(set) = set else { return Ok(constant(0)) };
         let mut sets_by_bits: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (number, held) in group_by.sets.iter().enumerate() {
-            let bits = places.iter().fold(0, |bits, it| bits << 1 | usize::from(!held.contains(it)));
+            let bits =
+                places.iter().fold(0, |bits, it| bits << 1 | usize::from(!held.contains(it)));
             sets_by_bits.entry(bits).or_default().push(number);
         }
-        let arms = sets_by_bits.into_iter().map(|(bits, sets)| (is_among(set, sets), constant(bits)));
+        let arms =
+            sets_by_bits.into_iter().map(|(bits, sets)| (is_among(set, sets), constant(bits)));
         Ok(Expr::Case(arms.collect(), Box::new(constant(0))))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_functions::{ScalarFunction, WindowFunction};
 use threescore_plan::{CompareOp, Expr, Node};
 use threescore_syntax::ast;
-use threescore_types::{Result, SqlState, SqlError, SqlType, Value, bail, sql_error};
+use threescore_types::{Result, SqlError, SqlState, SqlType, Value, bail, sql_error};
 
 use super::order::{bigint, sorted};
 use super::{Relation, Tail, filter, foreign_syntax};
@@ -45,12 +45,16 @@ impl Binder<'_> {
             bail!(SyntaxError, "WITH TIES cannot be specified without ORDER BY clause");
         }
         if with_ties && count.is_none() {
-            bail!(InvalidRowCountInLimit, "row count cannot be null in FETCH FIRST ... WITH TIES clause");
+            bail!(
+                InvalidRowCountInLimit,
+                "row count cannot be null in FETCH FIRST ... WITH TIES clause"
+            );
         }
         match (known(offset.as_ref()), known(count.as_ref())) {
             (Some(None), Some(None)) => Ok(relation),
             (Some(offset), Some(fetch)) if !with_ties || fetch == Some(0) => {
-                let limit = Node::Limit { input: relation.plan, offset: offset.unwrap_or(0), fetch };
+                let limit =
+                    Node::Limit { input: relation.plan, offset: offset.unwrap_or(0), fetch };
                 Ok(Relation { plan: limit.into(), ..relation })
             }
             _ => self.limit_by_number(relation, offset, count, with_ties),
@@ -64,8 +68,10 @@ impl Binder<'_> {
         let operand = Operand { expr: self.bind_in(clause, syntax)?, span: first_span(syntax) };
         let place = clause.place();
         if self.level().references != references {
-            let error =
-                sql_error!(InvalidColumnReference, "argument of {place} must not contain variables");
+            let error = sql_error!(
+                InvalidColumnReference,
+                "argument of {place} must not contain variables"
+            );
             return Err(error.at(self.locate(syntax)));
         }
         let count = self.require(operand, &SqlType::Int8, place)?;
@@ -73,9 +79,10 @@ impl Binder<'_> {
             Some(Value::Int(count)) => Some(bigint(checked(count, clause)?.unsigned_abs())),
             Some(_) => None,
             None => {
-                let check = ScalarFunction::new(place, vec![SqlType::Int8], SqlType::Int8, move |call| {
-                    call.map1(|count: i64| checked(count, clause))
-                });
+                let check =
+                    ScalarFunction::new(place, vec![SqlType::Int8], SqlType::Int8, move |call| {
+                        call.map1(|count: i64| checked(count, clause))
+                    });
                 Some(Expr::Call(Arc::new(check), vec![count]))
             }
         })

@@ -75,10 +75,6 @@ struct Tail<'a> {
 impl<'a> Tail<'a> {
     /// Adds the clauses of `query` to those written outside its parentheses.
     fn with(mut self, query: &'a ast::Query) -> Result<Self> {
-        if !query.locks.is_empty() {
-            return Err(SqlError::unsupported("locking rows with FOR UPDATE or FOR SHARE")
-                .hint("Use LOCK TABLE, or change the rows with one UPDATE."));
-        }
         let foreign = query.for_clause.is_some()
             || query.settings.is_some()
             || query.format_clause.is_some()

@@ -138,7 +138,8 @@ impl Binder<'_> {
         let (mut outputs, mut early, mut late) = (Vec::new(), Vec::new(), Vec::new());
         for (index, target) in targets.into_iter().enumerate() {
             let (output, expr) = self.output_of(target);
-            let computed = if self.waits(index, &expr, &arrangement) { &mut late } else { &mut early };
+            let computed =
+                if self.waits(index, &expr, &arrangement) { &mut late } else { &mut early };
             computed.push((output.id, expr));
             outputs.push(output);
         }

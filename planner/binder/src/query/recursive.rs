@@ -56,11 +56,13 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let seed = self.bind_branch(seed)?;
         let columns = named_columns(cte, &seed.0)?;
-        let mut types: Vec<_> = columns.iter().map(|(_, id)| self.columns.ty(*id).clone()).collect();
+        let mut types: Vec<_> =
+            columns.iter().map(|(_, id)| self.columns.ty(*id).clone()).collect();
         let mut is_widened = false;
         loop {
             let names = columns.iter().map(|(name, _)| name);
-            let working = names.zip(&types).map(|(it, ty)| (it.clone(), self.columns.add(it, ty.clone())));
+            let working =
+                names.zip(&types).map(|(it, ty)| (it.clone(), self.columns.add(it, ty.clone())));
             self.ctes[place].columns = working.collect();
             self.ctes[place].state = CteState::Stepping { is_read: false };
             let step = self.bind_branch(step)?;
@@ -84,7 +86,7 @@ impl Binder<'_> {
         is_widened: bool,
     ) -> Result<Vec<SqlType>> {
         let mut overall = Vec::new();
-        for ((ty, output), number) in types.iter().zip(&step.outputs).zip(1..) {
+        for ((ty, output), number) in types.iter().zip(&step.outputs).zip(1_usize..) {
             let other = if output.literal.is_some() { ty } else { self.columns.ty(output.id) };
             let Some(common) = common_type(&[ty.clone(), other.clone()]) else {
                 let (first, second) = (type_name(ty), type_name(other));
@@ -131,7 +133,8 @@ impl Binder<'_> {
             }
         }
         let mut term = |term: Relation| -> Result<_> {
-            let values = term.outputs.iter().zip(types).map(|(it, ty)| self.convert(it.value(), ty));
+            let values =
+                term.outputs.iter().zip(types).map(|(it, ty)| self.convert(it.value(), ty));
             let values = values.collect::<Result<_>>()?;
             let term = self.with_values(term, values);
             let ids = term.ids();

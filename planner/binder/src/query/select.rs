@@ -36,7 +36,8 @@ impl Binder<'_> {
         let mut windows = self.level_mut().windows.take_nodes();
         if group_by.is_some() || having.is_some() || !self.level().aggregates.is_empty() {
             let others = having.iter_mut().chain(windows.iter_mut().flat_map(Plan::exprs_mut));
-            plan = self.group(plan, group_by.unwrap_or_default(), &mut targets, others.collect())?;
+            plan =
+                self.group(plan, group_by.unwrap_or_default(), &mut targets, others.collect())?;
         }
         if let Some(condition) = having {
             plan = filter(plan, condition);
@@ -51,7 +52,11 @@ impl Binder<'_> {
     }
 
     /// `TABLE name`.
-    pub(super) fn bind_table_command(&mut self, table: &ast::Table, tail: Tail) -> Result<Relation> {
+    pub(super) fn bind_table_command(
+        &mut self,
+        table: &ast::Table,
+        tail: Tail,
+    ) -> Result<Relation> {
         let parts: Vec<_> = table.schema_name.iter().chain(&table.table_name).cloned().collect();
         self.push_level();
         let (plan, item) = self.bind_named(&ast::ObjectName::from(parts), None)?;

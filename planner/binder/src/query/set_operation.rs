@@ -50,7 +50,8 @@ impl Binder<'_> {
         let all = keeps_duplicates(*set_quantifier)?;
         let relation = match op {
             SetOperator::Union => {
-                let branches = union_operands(body, all)?.into_iter().map(|it| self.bind_branch(it));
+                let branches =
+                    union_operands(body, all)?.into_iter().map(|it| self.bind_branch(it));
                 let branches = branches.collect::<Result<_>>()?;
                 self.union(branches, all)?
             }
@@ -98,7 +99,8 @@ impl Binder<'_> {
         branches.iter().try_for_each(|other| self.check_widths(&branches[0].0, other, what))?;
         let mut rows = vec![Vec::new(); branches.len()];
         for place in 0..branches[0].0.outputs.len() {
-            let operand = |(it, span): &Branch| Operand { expr: it.outputs[place].value(), span: *span };
+            let operand =
+                |(it, span): &Branch| Operand { expr: it.outputs[place].value(), span: *span };
             let mut operands: Vec<Operand> = branches.iter().map(operand).collect();
             // PostgreSQL resolves the operands in pairs, so two literals are text whatever follows.
             if operands[..2].iter().all(|operand| self.ty(&operand.expr) == SqlType::Unknown) {
@@ -135,7 +137,8 @@ impl Binder<'_> {
             outputs.push(Output::new(&first.name, id));
         }
         let columns = outputs.iter().map(|output| output.id).collect();
-        let inputs = branches.into_iter().map(|it| (it.ids(), it.plan)).map(|(ids, plan)| (plan, ids));
+        let inputs =
+            branches.into_iter().map(|it| (it.ids(), it.plan)).map(|(ids, plan)| (plan, ids));
         let mut plan = Node::UnionAll { columns, inputs: inputs.collect() }.into();
         if !all {
             plan = self.distinct(plan, &mut outputs)?;
@@ -143,7 +146,12 @@ impl Binder<'_> {
         Ok(Relation::unordered(plan, outputs))
     }
 
-    fn match_rows(&mut self, op: SetOperator, branches: Vec<Branch>, all: bool) -> Result<Relation> {
+    fn match_rows(
+        &mut self,
+        op: SetOperator,
+        branches: Vec<Branch>,
+        all: bool,
+    ) -> Result<Relation> {
         let mut branches = self.align(branches, &op.to_string())?;
         let (right, right_keys, _) = self.row_keys(branches.remove(1), all)?;
         let (left, left_keys, mut outputs) = self.row_keys(branches.remove(0), all)?;
@@ -158,12 +166,17 @@ impl Binder<'_> {
     }
 
     /// What identifies a row: its values, and with `numbered` which of the equal rows it is.
-    fn row_keys(&mut self, rows: Relation, numbered: bool) -> Result<(Plan, Vec<Expr>, Vec<Output>)> {
+    fn row_keys(
+        &mut self,
+        rows: Relation,
+        numbered: bool,
+    ) -> Result<(Plan, Vec<Expr>, Vec<Output>)> {
         let keys = rows.ids().into_iter().map(|id| self.key(Expr::Column(id)));
         let (mut keys, mut plan) = (keys.collect::<Result<Vec<_>>>()?, rows.plan);
         if numbered {
             let number;
-            (plan, number) = self.number_rows(plan, WindowFunction::RowNumber, keys.clone(), Vec::new());
+            (plan, number) =
+                self.number_rows(plan, WindowFunction::RowNumber, keys.clone(), Vec::new());
             keys.push(Expr::Column(number));
         }
         Ok((plan, keys, rows.outputs))

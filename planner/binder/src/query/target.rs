@@ -44,7 +44,9 @@ impl Binder<'_> {
         let (syntax, alias) = match item {
             SelectItem::UnnamedExpr(syntax) => (syntax, None),
             SelectItem::ExprWithAlias { expr, alias } => (expr, Some(identifier(alias))),
-            SelectItem::Wildcard(options) => return self.all_columns(options.wildcard_token.0.span),
+            SelectItem::Wildcard(options) => {
+                return self.all_columns(options.wildcard_token.0.span);
+            }
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
                 let columns = self.expand_item(name)?;
                 return Ok(self.targets_of(columns));

@@ -17,7 +17,7 @@ impl Binder<'_> {
         self.push_level();
         let mut rows = vec![Vec::new(); values.rows.len()];
         let mut outputs = Vec::new();
-        for (cells, number) in self.bind_cells(values)?.into_iter().zip(1..) {
+        for (cells, number) in self.bind_cells(values)?.into_iter().zip(1_usize..) {
             let (cells, ty) = self.unify(cells, "VALUES")?;
             rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
             let name = format!("column{number}");
@@ -36,7 +36,8 @@ impl Binder<'_> {
     fn bind_cells(&mut self, values: &ast::Values) -> Result<Vec<Vec<Operand>>> {
         let mut columns: Vec<Vec<Operand>> = Vec::new();
         for row in &values.rows {
-            let cells = self.in_clause(Clause::Values, |binder| binder.bind_fields(&row.content))?;
+            let cells =
+                self.in_clause(Clause::Values, |binder| binder.bind_fields(&row.content))?;
             if cells.is_empty() {
                 bail!(SyntaxError, "a row of VALUES needs at least one value");
             }

@@ -29,7 +29,9 @@ pub(super) enum CteState {
     /// A recursive one, while its non-recursive term is bound.
     Seeding,
     /// A recursive one, while its recursive term is bound: whether that has read it yet.
-    Stepping { is_read: bool },
+    Stepping {
+        is_read: bool,
+    },
     /// One under RECURSIVE, while it is bound, that is not a UNION.
     Malformed,
 }
@@ -47,8 +49,10 @@ impl Binder<'_> {
         for cte in &with.cte_tables {
             let name = identifier(&cte.alias.name);
             if !names.insert(name.clone()) {
-                let error =
-                    sql_error!(DuplicateAlias, "WITH query name \"{name}\" specified more than once");
+                let error = sql_error!(
+                    DuplicateAlias,
+                    "WITH query name \"{name}\" specified more than once"
+                );
                 return Err(error.at(self.position(cte.alias.name.span)));
             }
         }
@@ -154,7 +158,8 @@ fn in_binding_order(with: &ast::With) -> Result<Vec<(&ast::Cte, bool)>> {
         let ready = pending.iter().position(|(_, own, named)| {
             named.iter().all(|other| other == own || !unbound.contains(other))
         });
-        let ready = ready.ok_or_else(|| SqlError::unsupported("mutual recursion between WITH items"))?;
+        let ready =
+            ready.ok_or_else(|| SqlError::unsupported("mutual recursion between WITH items"))?;
         let (cte, own, named) = pending.remove(ready);
         unbound.remove(&own);
         ordered.push((cte, named.contains(&own)));
