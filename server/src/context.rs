@@ -4,17 +4,15 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::StreamExt;
-use parking_lot::MutexGuard;
-use threescore_binder::{Field, Parameters};
+use futures::{FutureExt, StreamExt};
+use threescore_binder::{Field, Parameters, SystemRelation};
 use threescore_exec::{BatchStream, Prepared};
 use threescore_functions::Context;
 use threescore_optimizer::optimize;
 use threescore_plan::Query;
-use threescore_storage::{LockMode, Login, Oid, Reader, Transaction, Warehouse};
+use threescore_storage::{LockMode, Login, Object, Oid, Reader, Transaction, Warehouse};
 use threescore_types::{Result, Severity, SqlError, sql_error};
 
-use crate::ddl::CommitActions;
 use crate::environment::{SessionEnvironment, Viewpoint};
 use crate::session::SessionState;
 
@@ -25,6 +23,9 @@ pub struct StatementContext {
     functions: Arc<Context>,
     /// The plans that have run, while EXPLAIN ANALYZE wants them.
     recorded: Option<RefCell<Vec<Prepared>>>,
+    /// For a statement of several parts: what they all read, and what those so far returned.
+    pinned: Option<Reader>,
+    kept_rows: Vec<SystemRelation>,
 }
 
 /// What DDL or DML tells the client.
@@ -43,7 +44,15 @@ impl Outcome {
 impl StatementContext {
     pub fn new(viewpoint: Arc<Viewpoint>, functions: Context, parameters: Parameters) -> Self {
         let transaction = viewpoint.transaction.clone();
-        Self { transaction, parameters, viewpoint, functions: Arc::new(functions), recorded: None }
+        Self {
+            transaction,
+            parameters,
+            viewpoint,
+            functions: Arc::new(functions),
+            recorded: None,
+            pinned: None,
+            kept_rows: Vec::new(),
+        }
     }
 
     pub fn session(&self) -> &SessionState {
@@ -52,14 +61,6 @@ impl StatementContext {
 
     pub fn user(&self) -> &Login {
         &self.session().login
-    }
-
-    pub fn user_id(&self) -> Oid {
-        self.user().id
-    }
-
-    pub fn login_id(&self, name: &str) -> Option<Oid> {
-        self.warehouse().login(name).map(|login| login.id)
     }
 
     pub fn warehouse(&self) -> &Arc<Warehouse> {
@@ -73,6 +74,23 @@ impl StatementContext {
     /// For binding against the catalog as it is now.
     pub fn environment(&self) -> SessionEnvironment {
         SessionEnvironment::new(Arc::clone(&self.viewpoint), Arc::clone(&self.functions))
+            .with_kept_rows(&self.kept_rows)
+    }
+
+    /// The data that the statement reads.
+    pub fn reader(&self) -> Reader {
+        self.pinned.clone().unwrap_or_else(|| self.transaction.reader())
+    }
+
+    /// Hides from the rest of the statement what it writes from now on.
+    pub fn pin_snapshot(&mut self) {
+        self.pinned = Some(self.transaction.reader());
+    }
+
+    /// Lets the rest of the statement read these rows, by the number returned.
+    pub fn keep_rows(&mut self, rows: SystemRelation) -> usize {
+        self.kept_rows.push(rows);
+        self.kept_rows.len() - 1
     }
 
     /// Waits for a lock, up to `lock_timeout`. Names must be resolved again afterwards.
@@ -84,9 +102,18 @@ impl StatementContext {
             .map_err(|_| sql_error!(LockNotAvailable, "canceling statement due to lock timeout"))?
     }
 
+    /// Takes a lock only if that needs no waiting.
+    pub fn lock_now(&self, relation: Oid, mode: LockMode) -> Result<()> {
+        self.transaction.lock(relation, mode).now_or_never().unwrap_or_else(|| {
+            let catalog = self.transaction.catalog();
+            let name = catalog.object(relation).map_or("", Object::name);
+            Err(sql_error!(LockNotAvailable, "could not obtain lock on relation \"{name}\""))
+        })
+    }
+
     /// Optimizes a query and readies it to read the statement's snapshot.
     pub fn prepare(&self, query: Query) -> Result<Prepared> {
-        self.prepare_on(query, &self.transaction.reader())
+        self.prepare_on(query, &self.reader())
     }
 
     fn prepare_on(&self, query: Query, reader: &Reader) -> Result<Prepared> {
@@ -96,7 +123,7 @@ impl StatementContext {
     }
 
     pub fn run(&self, query: Query) -> Result<BatchStream> {
-        self.run_on(query, &self.transaction.reader())
+        self.run_on(query, &self.reader())
     }
 
     /// Runs a query on the data as they were when `reader` was taken.
@@ -134,9 +161,5 @@ impl StatementContext {
 
     pub fn check_cancelled(&self) -> Result<()> {
         self.session().interrupt.check()
-    }
-
-    pub fn commit_actions(&self) -> MutexGuard<'_, CommitActions> {
-        self.session().commit_actions.lock()
     }
 }

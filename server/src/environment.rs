@@ -10,6 +10,9 @@ use threescore_types::{Result, sql_error};
 use crate::session::SessionState;
 use crate::system;
 
+/// Holds, under their numbers, the rows that the parts of a statement have returned.
+pub const KEPT_ROWS_SCHEMA: &str = "pg_with";
+
 /// A session inside a transaction. The executor's threads share it.
 pub struct Viewpoint {
     pub session: Arc<SessionState>,
@@ -128,12 +131,23 @@ pub struct SessionEnvironment {
     catalog: Catalog,
     search_path: Arc<[String]>,
     context: Arc<Context>,
+    kept_rows: Vec<SystemRelation>,
 }
 
 impl SessionEnvironment {
     pub fn new(viewpoint: Arc<Viewpoint>, context: Arc<Context>) -> Self {
         let catalog = viewpoint.transaction.catalog();
-        Self { catalog, search_path: Viewpoint::search_path(&viewpoint), viewpoint, context }
+        Self {
+            catalog,
+            search_path: Viewpoint::search_path(&viewpoint),
+            viewpoint,
+            context,
+            kept_rows: Vec::new(),
+        }
+    }
+
+    pub fn with_kept_rows(self, rows: &[SystemRelation]) -> Self {
+        Self { kept_rows: rows.to_vec(), ..self }
     }
 }
 
@@ -159,6 +173,9 @@ impl Environment for SessionEnvironment {
     }
 
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {
+        if schema == KEPT_ROWS_SCHEMA {
+            return Ok(name.parse().ok().and_then(|at: usize| self.kept_rows.get(at).cloned()));
+        }
         system::relation(&self.viewpoint, schema, name)
     }
 }

@@ -43,9 +43,10 @@ pub(crate) fn recover(store: &Store, files: &Files) -> Result<Version> {
         version.delta_bytes += contents.delta_bytes();
         version.partitions.insert(id, Arc::new(contents));
     }
+    let positions: HashSet<Oid> = catalog.sequences().map(|it| it.position_id()).collect();
     for id in store.children(&Space::Sequences.prefix())? {
         let id = Oid::from_be_bytes(id);
-        if catalog.sequence(id).is_none() {
+        if !positions.contains(&id) {
             litter.delete(Space::Sequences.key(id));
         }
     }

@@ -60,7 +60,7 @@ impl Sequences {
             if next == position.last || !covered.contains(&next) {
                 let end = i128::from(next) + i128::from(sequence.increment) * position.reservation;
                 let end = end.min(sequence.max.into()).max(sequence.min.into()) as i64;
-                write(store, sequence.id, end, true)?;
+                write(store, sequence.position_id(), end, true)?;
                 store.sync()?;
                 position.reserved = end;
                 position.reservation = RESERVATION_MAX.min(position.reservation * 2);
@@ -71,7 +71,7 @@ impl Sequences {
     }
 
     pub fn set(&self, store: &Store, sequence: &Sequence, value: i64, called: bool) -> Result<()> {
-        let Sequence { id, name, min, max, .. } = sequence;
+        let (id, Sequence { name, min, max, .. }) = (sequence.position_id(), sequence);
         if !(min..=max).contains(&&value) {
             bail!(
                 NumericValueOutOfRange,
@@ -79,8 +79,8 @@ impl Sequences {
             );
         }
         let mut positions = self.0.lock();
-        write(store, *id, value, called)?;
-        positions.insert(*id, Position::new(value, called));
+        write(store, id, value, called)?;
+        positions.insert(id, Position::new(value, called));
         store.sync()
     }
 
@@ -109,14 +109,14 @@ impl Sequences {
         action: impl FnOnce(&mut Position) -> Result<T>,
     ) -> Result<T> {
         let mut positions = self.0.lock();
-        if let Some(position) = positions.get_mut(&sequence.id) {
+        if let Some(position) = positions.get_mut(&sequence.position_id()) {
             return action(position);
         }
-        let (last, called) = match store.get(&Space::Sequences.key(sequence.id))? {
+        let (last, called) = match store.get(&Space::Sequences.key(sequence.position_id()))? {
             Some(record) => records::from_binary(&record, "sequence")?,
             None => (sequence.start, false),
         };
-        action(positions.entry(sequence.id).or_insert(Position::new(last, called)))
+        action(positions.entry(sequence.position_id()).or_insert(Position::new(last, called)))
     }
 }
 

@@ -24,9 +24,9 @@ impl Client {
         formats: &Formats,
         style: &TextStyle,
     ) -> Result<()> {
-        let writers = column_writers(batch, columns, formats, style);
+        let writers = column_writers(batch, columns, formats, style, self.channel.outbox.encoding)?;
         for row in 0..batch.num_rows() {
-            self.channel.outbox.message(b'D', |out| write_counted_row(&writers, row, out));
+            self.channel.outbox.try_message(b'D', |out| write_counted_row(&writers, row, out))?;
             if self.channel.outbox.is_full() {
                 self.channel.flush().await?;
             }

@@ -137,29 +137,31 @@ impl<'a, S: Session> Connection<'a, S> {
 
 async fn dispatch(session: &mut impl Session, client: &mut Client, message: Message) -> Result<()> {
     let Message { tag, body } = message;
+    let encoding = client.outbox().encoding;
     match tag {
-        QUERY => session.query(&Body::read(body, Body::string)?, client).await?,
+        QUERY => session.query(&Body::read_in(encoding, body, Body::string)?, client).await?,
         PARSE => {
-            let (name, text, types) = Body::read(body, |body| {
+            let (name, text, types) = Body::read_in(encoding, body, |body| {
                 Ok((body.string()?, body.string()?, body.list(|body| Ok(body.int32()? as u32))?))
             })?;
             session.parse(&name, &text, &types)?;
             client.outbox().empty_message(b'1');
         }
         BIND => {
-            session.bind(Body::read(body, Body::bind)?)?;
+            session.bind(Body::read_in(encoding, body, Body::bind)?)?;
             client.outbox().empty_message(b'2');
         }
         DESCRIBE => {
-            let (target, name) = Body::read(body, Body::target)?;
+            let (target, name) = Body::read_in(encoding, body, Body::target)?;
             session.describe(target, &name, client.outbox())?;
         }
         EXECUTE => {
-            let (portal, rows) = Body::read(body, |body| Ok((body.string()?, body.int32()?)))?;
+            let (portal, rows) =
+                Body::read_in(encoding, body, |body| Ok((body.string()?, body.int32()?)))?;
             session.execute(&portal, (rows > 0).then_some(rows as usize), client).await?;
         }
         CLOSE => {
-            let (target, name) = Body::read(body, Body::target)?;
+            let (target, name) = Body::read_in(encoding, body, Body::target)?;
             session.close(target, &name);
             client.outbox().empty_message(b'3');
         }

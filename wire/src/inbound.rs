@@ -3,16 +3,23 @@
 use bytes::{Buf, Bytes};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
-use crate::{Bind, Format, Formats, Target};
+use crate::{Bind, Encoding, Format, Formats, Target};
 
-pub(crate) struct Body(pub Bytes);
+pub(crate) struct Body {
+    pub rest: Bytes,
+    encoding: Encoding,
+}
 
 impl Body {
+    pub fn new(rest: Bytes) -> Self {
+        Self { rest, encoding: Encoding::Utf8 }
+    }
+
     pub fn bytes(&mut self, length: usize) -> Result<Bytes> {
-        if length > self.0.len() {
+        if length > self.rest.len() {
             bail!(ProtocolViolation, "insufficient data left in message");
         }
-        Ok(self.0.split_to(length))
+        Ok(self.rest.split_to(length))
     }
 
     pub fn int32(&mut self) -> Result<i32> {
@@ -24,10 +31,10 @@ impl Body {
     }
 
     pub fn string(&mut self) -> Result<String> {
-        let Some(end) = memchr::memchr(0, &self.0) else {
+        let Some(end) = memchr::memchr(0, &self.rest) else {
             bail!(ProtocolViolation, "invalid string in message");
         };
-        Ok(utf8(&self.0.split_to(end + 1)[..end])?.to_owned())
+        Ok(utf8(&self.encoding.decode(&self.rest.split_to(end + 1)[..end])?)?.to_owned())
     }
 
     /// Bytes behind their length, which is -1 for NULL.
@@ -53,13 +60,22 @@ impl Body {
     }
 
     pub fn bind(&mut self) -> Result<Bind> {
-        Ok(Bind {
+        let mut bind = Bind {
             portal: self.string()?,
             statement: self.string()?,
             parameter_formats: self.formats()?,
             parameters: self.list(Self::value)?,
             result_formats: self.formats()?,
-        })
+        };
+        for (index, value) in bind.parameters.iter_mut().enumerate() {
+            if let Some(bytes) = value
+                && self.encoding != Encoding::Utf8
+                && bind.parameter_formats.of(index) == Format::Text
+            {
+                *bytes = self.encoding.decode(bytes)?.into_owned().into();
+            }
+        }
+        Ok(bind)
     }
 
     fn formats(&mut self) -> Result<Formats> {
@@ -73,9 +89,18 @@ impl Body {
 
     /// Reads a whole message with `fields`.
     pub fn read<T>(bytes: Bytes, fields: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut body = Self(bytes);
+        Self::read_in(Encoding::Utf8, bytes, fields)
+    }
+
+    /// As `read`, for a message whose text is in this encoding.
+    pub fn read_in<T>(
+        encoding: Encoding,
+        bytes: Bytes,
+        fields: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut body = Self { rest: bytes, encoding };
         let value = fields(&mut body)?;
-        if !body.0.is_empty() {
+        if !body.rest.is_empty() {
             bail!(ProtocolViolation, "invalid message format");
         }
         Ok(value)

@@ -13,6 +13,7 @@ mod channel;
 mod client;
 mod connection;
 pub mod copy;
+mod encoding;
 mod inbound;
 mod interrupt;
 pub mod limits;
@@ -25,6 +26,7 @@ mod tls;
 
 pub use backend::{Backend, Bind, Login, Session, Target, TransactionStatus};
 pub use client::Client;
+pub use encoding::Encoding;
 pub use interrupt::Interrupt;
 pub use listener::{Listener, ListenerOptions};
 pub use outbox::Outbox;

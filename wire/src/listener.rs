@@ -194,9 +194,13 @@ fn start_thread<B: Backend>(
                 if let Err(error) = run_session(&seat, &mut client, startup, address).await {
                     log_ending(address, &error);
                     client.outbox().fatal(&error);
+                    // A stopping server waits for the seat, and so for this message.
+                    client.channel.close().await;
+                    return drop(seat);
                 }
-                client.channel.close().await;
+                // Freed first, so that a client that sees the end can connect again at once.
                 drop(seat);
+                client.channel.close().await;
             }),
             Err(error) => tracing::error!(%error, "could not start a session"),
         }

@@ -116,8 +116,8 @@ async fn read_packet(stream: &mut (impl AsyncRead + Unpin)) -> Result<(i32, Byte
     }
     let mut packet = vec![0; length - 4];
     stream.read_exact(&mut packet).await.map_err(|_| connection_lost())?;
-    let mut body = Body(packet.into());
-    Ok((body.int32()?, body.0))
+    let mut body = Body::new(packet.into());
+    Ok((body.int32()?, body.rest))
 }
 
 fn cancel_key(body: Bytes) -> Result<CancelKey> {
@@ -133,7 +133,7 @@ fn startup(version: i32, body: Bytes, outbox: &mut Outbox) -> Result<Startup> {
         );
     }
     let (mut user, mut parameters, mut extensions) = (String::new(), Vec::new(), Vec::new());
-    let mut body = Body(body);
+    let mut body = Body::new(body);
     loop {
         let name = body.string()?;
         if name.is_empty() {

@@ -1,15 +1,17 @@
 //! The server's messages, encoded straight into the one buffer that goes to the socket.
 
 use bytes::BufMut;
-use threescore_types::{Notice, Severity, SqlError, SqlType};
+use threescore_types::{Notice, Result, Severity, SqlError, SqlType};
 
-use crate::{Column, Formats, TransactionStatus};
+use crate::{Column, Encoding, Formats, TransactionStatus};
 
 /// Rows are sent on when this much has gathered.
 const FLUSH_BYTES: usize = 60 << 10;
 
 #[derive(Default)]
 pub struct Outbox {
+    /// The client's, in which it also writes.
+    pub encoding: Encoding,
     pub(crate) bytes: Vec<u8>,
     /// Where the last whole message ends.
     complete_bytes: usize,
@@ -28,10 +30,30 @@ impl Outbox {
 
     #[inline]
     pub(crate) fn message(&mut self, tag: u8, body: impl FnOnce(&mut Vec<u8>)) {
-        // Drops the half of a message that a panic left behind.
+        self.begin(tag);
+        body(&mut self.bytes);
+        self.end();
+    }
+
+    #[inline]
+    pub(crate) fn try_message(
+        &mut self,
+        tag: u8,
+        body: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        self.begin(tag);
+        body(&mut self.bytes).map(|()| self.end())
+    }
+
+    #[inline]
+    fn begin(&mut self, tag: u8) {
+        // Drops the half of a message that an error or a panic left behind.
         self.bytes.truncate(self.complete_bytes);
         self.bytes.extend_from_slice(&[tag, 0, 0, 0, 0]);
-        body(&mut self.bytes);
+    }
+
+    #[inline]
+    fn end(&mut self) {
         let length_at = self.complete_bytes + 1;
         let length = (self.bytes.len() - length_at) as u32;
         self.bytes[length_at..length_at + 4].copy_from_slice(&length.to_be_bytes());
@@ -60,6 +82,7 @@ impl Outbox {
     }
 
     pub fn parameter_status(&mut self, name: &str, value: &str) {
+        let value = self.encoding.encode_lossy(value);
         self.message(b'S', |out| {
             put_string(out, name);
             put_string(out, value);
@@ -74,10 +97,11 @@ impl Outbox {
     }
 
     pub fn row_description(&mut self, columns: &[Column], formats: &Formats) {
+        let encoding = self.encoding;
         self.message(b'T', |out| {
             out.put_u16(columns.len() as u16);
             for (index, column) in columns.iter().enumerate() {
-                put_string(out, &column.name);
+                put_string(out, encoding.encode_lossy(&column.name));
                 let (table, number) = column.origin;
                 out.put_u32(table);
                 out.put_i16(number);
@@ -138,11 +162,12 @@ impl Outbox {
             (b'c', report.column.as_deref()),
             (b'n', report.constraint.as_deref()),
         ];
+        let encoding = self.encoding;
         self.message(tag, |out| {
             for (code, value) in fields {
                 if let Some(value) = value {
                     out.push(code);
-                    put_string(out, value);
+                    put_string(out, encoding.encode_lossy(value));
                 }
             }
             out.push(0);
@@ -151,7 +176,7 @@ impl Outbox {
 }
 
 /// A NUL inside the text would end the field early and turn the rest into other fields.
-pub(crate) fn put_string(out: &mut Vec<u8>, text: &str) {
-    out.extend(text.bytes().filter(|byte| *byte != 0));
+pub(crate) fn put_string(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
+    out.extend(text.as_ref().iter().filter(|byte| **byte != 0));
     out.push(0);
 }

@@ -7,6 +7,7 @@ use threescore_types::{
     BinaryWriter, Result, SqlType, TextStyle, TextWriter, Value, parse_binary, parse_text,
 };
 
+use crate::Encoding;
 use crate::inbound::utf8;
 
 /// A column of a result, or of a COPY.
@@ -69,6 +70,8 @@ enum ValueWriter {
 pub(crate) struct ColumnWriter {
     nulls: Option<NullBuffer>,
     values: ValueWriter,
+    /// UTF-8 for a binary value, which is left as it is.
+    encoding: Encoding,
 }
 
 impl ColumnWriter {
@@ -91,29 +94,39 @@ pub(crate) fn column_writers(
     columns: &[Column],
     formats: &Formats,
     style: &TextStyle,
-) -> Vec<ColumnWriter> {
-    (batch.columns().iter().zip(columns).enumerate())
-        .map(|(index, (array, column))| ColumnWriter {
-            nulls: array.logical_nulls(),
-            values: match formats.of(index) {
-                Format::Text => ValueWriter::Text(TextWriter::new(array, &column.ty, style)),
-                Format::Binary => ValueWriter::Binary(BinaryWriter::new(array, &column.ty, style)),
-            },
-        })
-        .collect()
+    encoding: Encoding,
+) -> Result<Vec<ColumnWriter>> {
+    let mut writers = Vec::with_capacity(columns.len());
+    for (index, (array, Column { ty, .. })) in batch.columns().iter().zip(columns).enumerate() {
+        let (values, encoding) = match formats.of(index) {
+            Format::Text => (ValueWriter::Text(TextWriter::new(array, ty, style)), encoding),
+            Format::Binary => {
+                encoding.admit_binary(ty)?;
+                (ValueWriter::Binary(BinaryWriter::new(array, ty, style)), Encoding::Utf8)
+            }
+        };
+        writers.push(ColumnWriter { nulls: array.logical_nulls(), values, encoding });
+    }
+    Ok(writers)
 }
 
 /// A count, then each value behind its length: the body of a DataRow, and a row of binary COPY.
 #[inline]
-pub(crate) fn write_counted_row(writers: &[ColumnWriter], row: usize, out: &mut Vec<u8>) {
+pub(crate) fn write_counted_row(
+    writers: &[ColumnWriter],
+    row: usize,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     out.put_u16(writers.len() as u16);
     for writer in writers {
         out.extend_from_slice(&(-1i32).to_be_bytes());
         if !writer.is_null(row) {
             let start = out.len();
             writer.write(row, out);
+            writer.encoding.encode_tail(out, start)?;
             let length = (out.len() - start) as u32;
             out[start - 4..start].copy_from_slice(&length.to_be_bytes());
         }
     }
+    Ok(())
 }

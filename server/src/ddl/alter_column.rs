@@ -13,6 +13,7 @@ use super::Editor;
 use super::column::{identity_kind, require_storable};
 use super::constraint::{require_comparable, require_matching_columns};
 use super::create_table::require_hashable;
+use super::generated::computed_from;
 use super::lookup::column_index;
 use super::sequence::{owned_sequences, retype, type_range};
 
@@ -34,6 +35,16 @@ impl Editor<'_> {
             }
             (ColumnChange::Default(_) | ColumnChange::NotNull(false), true) => {
                 bail!(SyntaxError, "{subject} is an identity column")
+            }
+            (ColumnChange::Default(_), _) if column.generated.is_some() => {
+                bail!(SyntaxError, "{subject} is a generated column")
+            }
+            (ColumnChange::DropExpression { if_exists }, _) => {
+                if column.generated.take().is_none() {
+                    let problem = "is not a stored generated column";
+                    let error = sql_error!(ObjectNotInPrerequisiteState, "{subject} {problem}");
+                    return self.skip_or_fail(*if_exists, error);
+                }
             }
             (ColumnChange::Default(None), _) => column.default = None,
             (ColumnChange::Default(Some(default)), _) => {
@@ -82,7 +93,7 @@ impl Editor<'_> {
             "must be declared NOT NULL before identity can be added"
         } else if column.identity.is_some() {
             "is already an identity column"
-        } else if column.default.is_some() {
+        } else if column.default.is_some() || column.generated.is_some() {
             "already has a default value"
         } else if !owned_sequences(&self.catalog(), table.id, Some(column.id)).is_empty() {
             "already owns a sequence"
@@ -157,6 +168,13 @@ impl Editor<'_> {
     /// Checks that all that relies on a column can do with its new type.
     fn admit_type(&self, table: &Table, column: &Column) -> Result<()> {
         let (catalog, Column { id, name, ty, .. }) = (self.catalog(), column);
+        if let Some(generated) = computed_from(table, name).next() {
+            let what = "cannot alter type of a column used by a generated column";
+            let user = &generated.name;
+            return Err(sql_error!(FeatureNotSupported, "{what}")
+                .detail(format!("Column \"{name}\" is used by generated column \"{user}\".")));
+        }
+        self.verify_generated(table)?;
         for dependent in catalog.dependents(table.id) {
             match dependent {
                 Object::View(view)

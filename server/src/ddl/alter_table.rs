@@ -105,7 +105,7 @@ impl Editor<'_> {
         let may_be_null = fill.is_null();
         table.add_column(column, fill);
         let mut table = self.transaction().put_table(table)?;
-        if let Some(value) = varying {
+        if let Some(value) = varying.or(self.generated_value(&table, &table.columns[index])?) {
             table = self.rewrite(&table, Table::clone(&table), index, value).await?;
         }
         if not_null && may_be_null {

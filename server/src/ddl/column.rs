@@ -6,6 +6,7 @@ use threescore_binder::{Field, RowExpression, RowExpressionUse, bind_row_express
 use threescore_storage::{Column, ColumnNumber, Identity, Table};
 use threescore_syntax::{
     ColumnDefinition, SequenceOptions, Source, Written, ast, identifier, parse_expression,
+    rewrite_columns,
 };
 use threescore_types::{Result, SqlType, bail, quote_literal, sql_error};
 
@@ -35,6 +36,12 @@ impl Editor<'_> {
             return Err(conflict("conflicting NULL/NOT NULL declarations"));
         }
         column.not_null = is_counted || definition.not_null == Some(true);
+        if let Some(value) = &definition.generated {
+            if is_counted || definition.default.is_some() {
+                return Err(conflict("both default and generation expression specified"));
+            }
+            column.generated = Some(rewrite_columns(&value.text, |column| column)?);
+        }
         match (serial, &definition.default, &definition.identity) {
             (None, None, None) => {}
             (None, Some(default), None) => column.default = self.default_text(&column, default)?,

@@ -39,6 +39,7 @@ impl Editor<'_> {
                 }
             }
         }
+        self.verify_generated(&table)?;
         table.distribution = distribution(&table, &definition.options)?;
         // Stored first, so that a foreign key can refer to the table itself.
         let mut table = Table::clone(&*self.transaction().put_table(table)?);
@@ -85,6 +86,7 @@ impl Editor<'_> {
             let column = Column {
                 not_null: original.not_null,
                 default: original.default.clone().filter(|_| including.defaults),
+                generated: original.generated.clone().filter(|_| including.generated),
                 identity: original.identity.filter(|_| including.identity),
                 comment: original.comment.clone().filter(|_| including.comments),
                 ..new_column(table, &original.name, original.ty.clone())?

@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, HashSet};
 use threescore_storage::{
     Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table,
 };
-use threescore_syntax::{RelationKind, ast, rewrite_columns};
+use threescore_syntax::{RelationKind, ast};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::Editor;
 use super::constraint::same_columns;
+use super::generated::{computed_from, mentions};
 use super::index::expressions_mut;
 use super::lookup::{column_index, is_absence, with_article, wrong_kind};
 use super::rename::constraint_labels;
@@ -313,6 +314,11 @@ fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
             found.extend(relations.map(|relation| (Part::Object(relation.id()), false)));
             found.sort_by_key(|(part, _)| part.holder());
         }
+        (Part::Column(_, column), Some(Object::Table(table))) => {
+            let users =
+                table.column(column).into_iter().flat_map(|it| computed_from(table, &it.name));
+            found.extend(users.map(|user| (Part::Column(id, user.id), false)));
+        }
         (Part::Object(_), Some(Object::Sequence(sequence))) => {
             let users = defaults_using(catalog, &sequence_name(catalog, sequence));
             found.extend(
@@ -376,14 +382,9 @@ fn remove_from(table: &mut Table, part: Part) -> Result<()> {
         }
         Part::Column(_, id) => {
             let name = table.column(id).map(|column| column.name.clone()).unwrap_or_default();
-            let mentions = |text: &mut String| {
-                let without =
-                    rewrite_columns(text, |used| if used == name { String::new() } else { used });
-                without.is_ok_and(|without| without != *text)
-            };
             table.indexes.retain_mut(|index| {
                 index.columns.iter().all(|part| part.column != id)
-                    && !expressions_mut(index).any(mentions)
+                    && !expressions_mut(index).any(|text| mentions(text, &name))
             });
             table.checks.retain(|check| !check.columns.contains(&id));
             table.keys.retain(|key| !key.columns.contains(&id));

@@ -118,9 +118,14 @@ fn require_btree(method: &str) -> Result<()> {
     }
 }
 
+pub(super) fn is_immutable(bound: &RowExpression) -> bool {
+    !bound.expr.any(&|expr: &Expr| {
+        matches!(expr, Expr::Call(function, _) if function.volatility != Volatility::Immutable)
+    })
+}
+
 fn require_immutable(bound: &RowExpression, part: &str) -> Result<()> {
-    let varies = |expr: &Expr| matches!(expr, Expr::Call(function, _) if function.volatility != Volatility::Immutable);
-    if bound.expr.any(&varies) {
+    if !is_immutable(bound) {
         bail!(InvalidObjectDefinition, "functions in index {part} must be marked IMMUTABLE");
     }
     Ok(())

@@ -11,6 +11,7 @@ mod comment;
 mod constraint;
 mod create_table;
 mod drop;
+mod generated;
 mod index;
 mod lookup;
 mod names;
@@ -23,6 +24,7 @@ mod view;
 
 use threescore_storage::{Catalog, Transaction};
 use threescore_syntax::{Ddl, Source};
+use threescore_types::SqlState::SuccessfulCompletion;
 use threescore_types::{Result, SqlError};
 
 pub use self::temporary::{CommitActions, drop_temporary_objects};
@@ -88,7 +90,8 @@ impl Editor<'_> {
         if !skip {
             return Err(error);
         }
-        self.context.notice(SqlError::new(error.state, format!("{error}, skipping")));
+        let state = if lookup::is_absence(&error) { SuccessfulCompletion } else { error.state };
+        self.context.notice(SqlError::new(state, format!("{error}, skipping")));
         Ok(())
     }
 }

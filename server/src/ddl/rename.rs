@@ -129,7 +129,10 @@ impl Editor<'_> {
         let mut table = Table::clone(table);
         table.columns[index].name = to.to_owned();
         let checks = table.checks.iter_mut().map(|check| &mut check.expression);
-        for text in checks.chain(table.indexes.iter_mut().flat_map(expressions_mut)) {
+        let generated = table.columns.iter_mut().filter_map(|column| column.generated.as_mut());
+        for text in
+            checks.chain(generated).chain(table.indexes.iter_mut().flat_map(expressions_mut))
+        {
             *text = rewrite_columns(text, |used| if used == name { to.to_owned() } else { used })?;
         }
         self.transaction().put_table(table).map(drop)

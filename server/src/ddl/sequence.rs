@@ -39,6 +39,7 @@ impl Editor<'_> {
             cache: 1,
             cycle: false,
             owned_by: None,
+            restarted_as: None,
             owner: self.context.user().id,
             comment: None,
         })
@@ -117,7 +118,10 @@ impl Editor<'_> {
     }
 
     pub(super) fn restart_sequence(&self, sequence: &Sequence, value: i64) -> Result<()> {
-        self.transaction().database().set_value(sequence, value, false)
+        let restarted_as = Some(self.transaction().new_oid()?);
+        let sequence = Sequence { restarted_as, ..sequence.clone() };
+        self.transaction().database().set_value(&sequence, value, false)?;
+        self.transaction().put_sequence(sequence)
     }
 
     fn sequence_owner(

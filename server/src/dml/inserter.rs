@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, new_null_array};
+use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
 use threescore_binder::{RowExpressionUse, bind_row_expression, default_text};
 use threescore_exec::Evaluator;
@@ -29,6 +29,8 @@ pub struct Inserter {
     origins: Vec<Origin>,
     /// COPY's WHERE.
     filter: Option<Evaluator>,
+    /// The rows of the last batch that passed it.
+    passed: Option<BooleanArray>,
     writer: Writer,
     rows: u64,
 }
@@ -78,6 +80,7 @@ impl Inserter {
             given,
             origins,
             filter: None,
+            passed: None,
             writer,
             rows: 0,
         })
@@ -97,9 +100,11 @@ impl Inserter {
         self.write(&rows)
     }
 
-    /// The row of the last batch that broke NOT NULL or a check, where that is known.
+    /// The row of the last batch that broke a constraint.
     pub fn failed_row(&self) -> Option<usize> {
-        self.rules.failed_row.filter(|_| self.filter.is_none())
+        let row = self.rules.failed_row.or(self.writer.duplicate_row())?;
+        let Some(passed) = &self.passed else { return Some(row) };
+        passed.iter().enumerate().filter(|(_, kept)| *kept == Some(true)).nth(row).map(|(at, _)| at)
     }
 
     /// Gives the number of rows written.
@@ -119,7 +124,8 @@ impl Inserter {
         });
         let mut rows = self.rules.generate(columns.collect::<Result<_>>()?, count)?;
         if let Some(filter) = &self.filter {
-            rows = filter_record_batch(&rows, filter.evaluate(&rows)?.as_boolean())?;
+            let passed = self.passed.insert(filter.evaluate(&rows)?.as_boolean().clone());
+            rows = filter_record_batch(&rows, passed)?;
         }
         self.rules.check(&rows)?;
         Ok(rows)

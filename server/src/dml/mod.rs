@@ -44,11 +44,7 @@ pub async fn execute(
     source: &Source,
 ) -> Result<Outcome> {
     let command = statement.command();
-    let mode = match &statement.action {
-        DmlAction::Insert(insert) if insert.on_conflict.is_none() => LockMode::Insert,
-        _ => LockMode::Write,
-    };
-    lock_target(context, &statement.table, source, mode, command).await?;
+    lock(context, statement, source).await?;
     let environment = context.environment();
     let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
     let (count, rows) = run(context, bound).await?;
@@ -59,13 +55,22 @@ pub async fn execute(
     Ok(Outcome { tag, rows })
 }
 
+/// Takes the lock that a statement needs on its target.
+pub async fn lock(context: &StatementContext, statement: &Dml, source: &Source) -> Result<()> {
+    let mode = match &statement.action {
+        DmlAction::Insert(insert) if insert.on_conflict.is_none() => LockMode::Insert,
+        _ => LockMode::Write,
+    };
+    lock_target(context, &statement.table, source, mode, statement.command()).await.map(drop)
+}
+
 /// Gives the number of rows changed, and the result of RETURNING.
 async fn run(
     context: &StatementContext,
     bound: BoundDml,
 ) -> Result<(u64, Option<(Vec<Field>, Vec<RecordBatch>)>)> {
     let BoundDml { table, query, change, returning } = bound;
-    let before = context.transaction.reader();
+    let before = context.reader();
     let mut batches = context.run_on(query, &before)?;
     let (mut count, mut changed) = (0, Vec::new());
     let mut record = |batch: RecordBatch| {
@@ -115,6 +120,7 @@ async fn lock_target(
         }
         if environment.temporary_schema() != Some(table.schema) {
             context.require_writable(command)?;
+            context.transaction.require_writable()?;
         }
         context.lock(table.id, mode).await?;
     }

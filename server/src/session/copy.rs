@@ -4,9 +4,9 @@ use threescore_binder::{NamedRelation, Parameters};
 use threescore_syntax::{self as syntax, CopyColumns, CopyDirection, CopyStatement, Source, ast};
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
 use threescore_wire::copy::{
-    CopyBatch, CopyFormat, CopyIn, CopyOptions, CopyOut, Direction, Header, WrittenOptions,
+    CopyFormat, CopyIn, CopyOptions, CopyOut, Direction, Header, WrittenOptions,
 };
-use threescore_wire::{Client, Column};
+use threescore_wire::{Client, Column, Encoding};
 
 use super::Session;
 use super::dispatch::{execute, start_query};
@@ -53,30 +53,17 @@ async fn load(
         .iter()
         .map(|column| Column::new(&column.name, column.ty.clone()))
         .collect();
-    let options = checked(options, Direction::From, &columns)?;
+    let options = checked(options, Direction::From, &columns, client)?;
     let (style, threads) = (context.functions().style.clone(), context.session().server.threads);
     let mut input = CopyIn::start(client, &table.name, columns, options, style, threads).await?;
     while let Some(batch) = input.next().await? {
         context.check_cancelled()?;
         if let Err(error) = inserter.insert(&batch.rows) {
-            return Err(error.context(format!(
-                "COPY {}, {}",
-                table.name,
-                place(&batch, inserter.failed_row())
-            )));
+            let line = inserter.failed_row().map(|row| format!(", line {}", batch.line_of(row)));
+            return Err(error.context(format!("COPY {}{}", table.name, line.unwrap_or_default())));
         }
     }
     inserter.finish()
-}
-
-/// Where in the file a constraint failed, as exactly as can be told.
-fn place(batch: &CopyBatch, failed_row: Option<usize>) -> String {
-    let CopyBatch { rows, lines } = batch;
-    let row = failed_row.filter(|_| lines.len() == rows.num_rows());
-    match row.or((lines.len() == 1).then_some(0)) {
-        Some(row) => format!("line {}", lines.start + row),
-        None => format!("lines {} to {}", lines.start, lines.end - 1),
-    }
 }
 
 fn read_table(
@@ -130,8 +117,8 @@ async fn unload(
     let Some(ResultTable { columns, mut rows, style }) = response.table else {
         bail!(FeatureNotSupported, "COPY query must have a RETURNING clause");
     };
-    let options = checked(options, Direction::To, &columns)?;
-    let mut output = CopyOut::start(client, &columns, options, &style);
+    let options = checked(options, Direction::To, &columns, client)?;
+    let mut output = CopyOut::start(client, &columns, options, &style)?;
     let mut count = 0;
     while let Some(batch) = rows.next(usize::MAX).await? {
         output.send(&batch).await?;
@@ -145,6 +132,7 @@ fn checked(
     options: &syntax::CopyOptions,
     direction: Direction,
     columns: &[Column],
+    client: &mut Client,
 ) -> Result<CopyOptions> {
     let force_quote = match &options.force_quote {
         None => Vec::new(),
@@ -166,7 +154,10 @@ fn checked(
         null: options.null.as_deref(),
         quote: options.quote.as_deref(),
         escape: options.escape.as_deref(),
-        encoding: options.encoding.as_deref(),
+        encoding: options
+            .encoding
+            .as_deref()
+            .map_or(Ok(client.outbox().encoding), Encoding::named)?,
         force_quote: &force_quote,
         force_not_null: &options.force_not_null,
         force_null: &options.force_null,

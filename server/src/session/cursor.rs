@@ -14,12 +14,12 @@ use threescore_types::{Result, SqlError, datetime, sql_error};
 use threescore_wire::{Format, Formats};
 use tokio::sync::Mutex;
 
-use super::Session;
 use super::dispatch::start_query;
 use super::portal::Work;
 use super::response::{Batches, Response, Tag};
 use super::rows::{Rows, forward_only};
 use super::state::CursorListing;
+use super::{Session, row_locks};
 
 /// How far back a SCROLL cursor can go.
 const SCROLL_HISTORY_BYTES_MAX: usize = 1 << 30;
@@ -27,7 +27,7 @@ const SCROLL_HISTORY_BYTES_MAX: usize = 1 << 30;
 const DEFAULT_HISTORY_BYTES_MAX: usize = 16 << 20;
 
 impl Session {
-    pub(super) fn declare(
+    pub(super) async fn declare(
         &mut self,
         declare: &Declare,
         source: &Source,
@@ -37,8 +37,9 @@ impl Session {
         if !declare.hold {
             self.require_block("DECLARE CURSOR")?;
         }
-        let mut response =
-            start_query(&mut self.statement_context(parameters)?, &declare.query, source)?;
+        let context = &mut self.statement_context(parameters)?;
+        row_locks::take(context, &declare.query, source).await?;
+        let mut response = start_query(context, &declare.query, source)?;
         response.format = if declare.binary { Format::Binary } else { Format::Text };
         if let Some(table) = &mut response.table {
             table.rows.keep_history(match declare.scroll {

@@ -6,8 +6,8 @@ use threescore_syntax::{Parsed, Source, Statement, ast};
 use threescore_types::Result;
 use threescore_wire::Client;
 
-use super::Session;
 use super::response::{Response, Tag, columns_of, lazily};
+use super::{Session, changing_with, row_locks};
 use crate::context::{Outcome, StatementContext};
 use crate::{ddl, dml};
 
@@ -22,7 +22,10 @@ impl Session {
         self.block();
         self.require_usable(Some(statement))?;
         match statement {
-            Statement::Query(_) | Statement::Dml(_) | Statement::Ddl(_) => {
+            Statement::Query(_)
+            | Statement::Dml(_)
+            | Statement::ChangingWith(_)
+            | Statement::Ddl(_) => {
                 execute(&mut self.statement_context(parameters)?, statement, source).await
             }
             Statement::Database(statement) => self.change_database(statement),
@@ -41,7 +44,7 @@ impl Session {
                 self.execute_command(name, arguments, source, parameters).await
             }
             Statement::Deallocate(name) => self.deallocate(name.as_deref()),
-            Statement::Declare(declare) => self.declare(declare, source, text, parameters),
+            Statement::Declare(declare) => self.declare(declare, source, text, parameters).await,
             Statement::Fetch(fetch) => self.fetch(fetch).await,
             Statement::Close(name) => self.close_cursor(name.as_deref()),
             Statement::Discard(what) => self.discard(*what),
@@ -61,7 +64,11 @@ pub(super) async fn execute(
     source: &Source,
 ) -> Result<Response> {
     let Outcome { tag, rows } = match statement {
-        Statement::Query(query) => return start_query(context, query, source),
+        Statement::Query(query) => {
+            row_locks::take(context, query, source).await?;
+            return start_query(context, query, source);
+        }
+        Statement::ChangingWith(with) => return changing_with::run(context, with, source).await,
         Statement::Dml(statement) => dml::execute(context, statement, source).await?,
         Statement::Ddl(statement) => ddl::execute(context, statement, source).await?,
         _ => return Err(threescore_types::SqlError::unsupported("this statement in this place")),

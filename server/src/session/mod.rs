@@ -5,6 +5,7 @@
 //! once; the extended protocol keeps them in a portal, from which the client may take a few at a
 //! time.
 
+mod changing_with;
 mod copy;
 mod cursor;
 mod database;
@@ -14,6 +15,7 @@ mod explain;
 mod portal;
 mod prepared;
 mod response;
+mod row_locks;
 mod rows;
 mod state;
 mod tables;
@@ -189,6 +191,7 @@ impl threescore_wire::Session for Session {
 
     fn report_ready(&mut self, outbox: &mut Outbox) -> TransactionStatus {
         let current = self.state.settings();
+        outbox.encoding = current.client_encoding;
         let before = self.reported.replace(Arc::clone(&current));
         if !before.as_ref().is_some_and(|before| Arc::ptr_eq(before, &current)) {
             for name in REPORTED {

@@ -13,6 +13,7 @@ use super::Session;
 use super::dispatch::start_query;
 use super::prepared::{PreparedStatement, check_result_type};
 use super::response::{Columns, Response};
+use super::row_locks::locking_clause;
 use super::state::CursorListing;
 
 pub(super) struct Portal {
@@ -89,7 +90,7 @@ impl Session {
         let work = match prepared.parsed.as_ref().map(|parsed| (&parsed.statement, &parsed.source))
         {
             // A query reads the data as they are now, however late its rows are asked for.
-            Some((Statement::Query(query), source)) => {
+            Some((Statement::Query(query), source)) if locking_clause(query).is_none() => {
                 let response =
                     start_query(&mut self.statement_context(parameters)?, query, source)?;
                 check_result_type(columns.as_ref(), &response)?;

@@ -14,7 +14,7 @@ use threescore_types::{Result, SqlError, SqlType, Value, bail, datetime, sql_err
 
 use super::dispatch::{bind, execute};
 use super::response::{Columns, Response, columns_of};
-use super::{Session, explain};
+use super::{Session, changing_with, explain};
 use crate::context::StatementContext;
 use crate::dml;
 
@@ -104,6 +104,12 @@ impl Session {
             Statement::Dml(statement) => {
                 let environment = self.statement_context(Parameters::none())?.environment();
                 let (_, fields) = dml::describe(statement, source, &environment, parameters)?;
+                return Ok(fields.map(columns_of));
+            }
+            Statement::ChangingWith(with) => {
+                let mut context = self.statement_context(std::mem::take(parameters))?;
+                let fields = changing_with::describe(&mut context, with, source)?;
+                *parameters = context.parameters;
                 return Ok(fields.map(columns_of));
             }
             Statement::Explain(explain) => {

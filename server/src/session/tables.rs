@@ -1,11 +1,10 @@
 //! What a session does to whole tables: LOCK, ANALYZE and VACUUM.
 
-use futures::FutureExt;
 use threescore_binder::{NamedRelation, Parameters, QualifiedName, resolve_relation};
-use threescore_storage::{LockMode, Object};
+use threescore_storage::LockMode;
 use threescore_syntax::IsolationLevel::{RepeatableRead, Serializable};
 use threescore_syntax::{Lock, MaintenanceTarget, TableLockMode, ast};
-use threescore_types::{Result, SqlError, bail, sql_error};
+use threescore_types::{Result, SqlError, bail};
 
 use super::Session;
 use super::response::Response;
@@ -34,14 +33,9 @@ impl Session {
                 bail!(WrongObjectType, "cannot lock relation \"{name}\"");
             }
             let Some(mode) = mode else { continue };
-            let locking = context.lock(relation.id(), mode);
             match lock.nowait {
-                false => locking.await?,
-                true => locking.now_or_never().ok_or_else(|| {
-                    let catalog = context.transaction.catalog();
-                    let name = catalog.object(relation.id()).map_or("", Object::name);
-                    sql_error!(LockNotAvailable, "could not obtain lock on relation \"{name}\"")
-                })??,
+                true => context.lock_now(relation.id(), mode)?,
+                false => context.lock(relation.id(), mode).await?,
             }
             // It may have been dropped during the wait.
             resolve(&context, name)?;

@@ -55,7 +55,7 @@ definitions! {
     "array_nulls", OnlyDefault(&Boolean), "on", "An unquoted NULL in an array is a null.";
     "bytea_output", OnlyDefault(&Choice(&["escape", "hex"])), "hex", "How bytea prints.";
     "check_function_bodies", Boolean, "on", "No effect: there are no function bodies to check.";
-    "client_encoding", Encoding, "UTF8", "The client's character set.";
+    "client_encoding", CharacterSet, "UTF8", "The client's character set.";
     "client_min_messages", MESSAGE_LEVEL, "notice", "The least severe message sent to the client.";
     "DateStyle", OnlyDefault(&DateStyle), "ISO, MDY", "How dates print, and how they are read.";
     "default_table_access_method", OnlyDefault(&Text), "heap", "The one way of storing tables.";

@@ -5,6 +5,7 @@ use std::time::Duration;
 use threescore_syntax::IDENTIFIER_BYTES_MAX;
 use threescore_types::datetime::Zone;
 use threescore_types::{Result, SqlError, SqlType, TextStyle, Value, bail, parse_text, sql_error};
+use threescore_wire::Encoding;
 
 use super::definitions::Definition;
 
@@ -17,7 +18,7 @@ pub enum Kind {
     Integer(i32, i32),
     Milliseconds,
     Choice(&'static [&'static str]),
-    Encoding,
+    CharacterSet,
     DateStyle,
     Locale,
     TimeZone,
@@ -64,12 +65,8 @@ impl Kind {
                 .ok_or_else(|| {
                     invalid().hint(format!("Available values: {}.", choices.join(", ")))
                 })?,
-            Self::Encoding => match value.to_uppercase().replace(['-', '_', '\''], "").as_str() {
-                "UTF8" | "UNICODE" => "UTF8".to_owned(),
-                // Means that the client wants no conversion.
-                "SQLASCII" => "SQL_ASCII".to_owned(),
-                _ => return Err(unsupported(setting, value)),
-            },
+            Self::CharacterSet if value.eq_ignore_ascii_case("sql_ascii") => "SQL_ASCII".to_owned(),
+            Self::CharacterSet => Encoding::named(value)?.name().to_owned(),
             Self::DateStyle => date_style(value).ok_or_else(invalid)?,
             Self::Locale if matches!(value, "" | "POSIX" | "C.UTF-8") => "C".to_owned(),
             Self::Locale => value.to_owned(),

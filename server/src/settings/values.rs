@@ -8,6 +8,7 @@ use threescore_optimizer::Level;
 use threescore_syntax::IsolationLevel;
 use threescore_types::datetime::Zone;
 use threescore_types::{Result, Severity};
+use threescore_wire::Encoding;
 
 use super::definitions::DEFINITIONS;
 use super::kind::{on_or_off, schema_names, time_limit};
@@ -17,6 +18,7 @@ pub struct Values {
     /// By the defined name, or for the user's own settings by the name in lower case.
     pub(super) shown: BTreeMap<String, String>,
     pub time_zone: Zone,
+    pub client_encoding: Encoding,
     pub extra_float_digits: i32,
     /// With `$user` replaced, and without repeats.
     pub search_path: Arc<[String]>,
@@ -76,6 +78,7 @@ impl Values {
         let mut values = Self {
             shown: BTreeMap::new(),
             time_zone: Zone::default(),
+            client_encoding: Encoding::default(),
             extra_float_digits: 0,
             search_path: Arc::default(),
             statement_timeout: None,
@@ -100,6 +103,7 @@ impl Values {
     pub(super) fn put(&mut self, name: &str, value: &str, user: &str) -> Result<()> {
         match name {
             "TimeZone" => self.time_zone = Zone::parse(value)?,
+            "client_encoding" => self.client_encoding = Encoding::named(value)?,
             "extra_float_digits" => self.extra_float_digits = value.parse().unwrap_or_default(),
             "search_path" => {
                 let mut seen = HashSet::new();

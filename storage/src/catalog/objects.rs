@@ -81,8 +81,18 @@ pub struct Sequence {
     pub cycle: bool,
     /// The table and column with which it is dropped.
     pub owned_by: Option<(Oid, ColumnNumber)>,
+    /// The id under which its position is kept since its last RESTART. Each RESTART takes a new one,
+    /// so that a rollback returns to the old position.
+    #[serde(default)]
+    pub restarted_as: Option<Oid>,
     pub owner: Oid,
     pub comment: Option<String>,
+}
+
+impl Sequence {
+    pub(crate) fn position_id(&self) -> Oid {
+        self.restarted_as.unwrap_or(self.id)
+    }
 }
 
 impl Object {

@@ -111,8 +111,10 @@ impl Commit<'_> {
             None => self.batch.delete(Space::Catalog.key(id)),
         }
         match (&change.before, &change.after) {
-            (Some(Object::Sequence(_)), None) => {
-                self.database.sequences.forget(id, &mut self.batch)
+            (Some(Object::Sequence(before)), Some(Object::Sequence(after)))
+                if before.position_id() == after.position_id() => {}
+            (Some(Object::Sequence(before)), _) => {
+                self.database.sequences.forget(before.position_id(), &mut self.batch)
             }
             (Some(Object::Table(before)), after) => {
                 for partition in before.partitions_not_in(after.as_ref()) {

@@ -138,6 +138,11 @@ impl Transaction {
         state.require_unchanged(relation, mode, &latest)
     }
 
+    /// Fails if the isolation level lets only temporary objects change.
+    pub fn require_writable(&self) -> Result<()> {
+        self.0.state.lock().require_writable(false)
+    }
+
     pub fn catalog(&self) -> Catalog {
         self.0.state.lock().staging.catalog.clone()
     }

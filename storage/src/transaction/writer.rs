@@ -31,6 +31,7 @@ pub struct Writer {
     /// The runs written so far.
     runs: Vec<RunId>,
     encoding: Option<JoinHandle<Result<Arc<RowgroupFile>>>>,
+    duplicate_row: Option<usize>,
 }
 
 impl Transaction {
@@ -46,6 +47,7 @@ impl Transaction {
             load: Load::default(),
             runs: Vec::new(),
             encoding: None,
+            duplicate_row: None,
         })
     }
 }
@@ -61,7 +63,7 @@ impl Writer {
         for start in (0..rows).step_by(PART_ROWS_MAX) {
             let length = PART_ROWS_MAX.min(rows - start);
             let part: Vec<_> = columns.iter().map(|array| array.slice(start, length)).collect();
-            self.claim_keys(&part, length)?;
+            self.claim_keys(&part, length, start)?;
             self.load.push(&part, length);
             let key_bytes: usize = self.indexes.iter().map(|index| index.pending_bytes).sum();
             if self.load.rows + PART_ROWS_MAX > RUN_ROWS_MAX
@@ -71,6 +73,11 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// The row of the last batch that broke a key.
+    pub fn duplicate_row(&self) -> Option<usize> {
+        self.duplicate_row
     }
 
     /// For ON CONFLICT: who holds each row's value of this key.
@@ -122,7 +129,7 @@ impl Writer {
         Ok(())
     }
 
-    fn claim_keys(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
+    fn claim_keys(&mut self, columns: &[ArrayRef], rows: usize, first_row: usize) -> Result<()> {
         if self.indexes.is_empty() {
             return Ok(());
         }
@@ -132,6 +139,7 @@ impl Writer {
         for row in 0..rows {
             for (index, key) in self.indexes.iter_mut().zip(&keys) {
                 if !index.claim(store, &visibility, key, row, self.load.rows + row)? {
+                    self.duplicate_row = Some(first_row + row);
                     return Err(index.violation(key, row));
                 }
             }

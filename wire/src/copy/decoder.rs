@@ -29,7 +29,8 @@ pub(super) struct Decoded {
     pub batch: RecordBatch,
     /// The lines of the block, with the header if it had one.
     pub lines: usize,
-    pub has_header: bool,
+    /// The line on which each row starts, counted from 0.
+    pub row_lines: Vec<u32>,
     /// Whether the block held the end marker.
     pub ends_data: bool,
 }
@@ -75,10 +76,11 @@ impl Decoder {
     }
 
     fn decode_lines(&self, block: &Block) -> Result<Decoded, Fault> {
-        let lines_before = |end: usize| memchr_iter(block.line_end, &block.bytes[..end]).count();
-        let text = checked_text(&block.bytes).map_err(|offset| Fault {
-            error: invalid_byte(block.bytes[offset])
-                .hint("Convert the file to UTF-8, for example with iconv."),
+        let bytes = self.options.encoding.decode(&block.bytes)?;
+        let lines_before = |end: usize| memchr_iter(block.line_end, &bytes[..end]).count();
+        let text = checked_text(&bytes).map_err(|offset| Fault {
+            error: invalid_byte(bytes[offset])
+                .hint("Name the file's encoding with the option ENCODING, such as 'WIN1252'."),
             line: lines_before(offset),
             place: String::new(),
         })?;
@@ -87,13 +89,13 @@ impl Decoder {
         let mut builders = self.builders(lines.min(text.len() / self.columns.len().max(1) + 1));
         let mut fields = Fields::new(text, &self.options, block.line_end);
         let has_header = block.is_first && self.options.header != Header::Absent;
-        let mut rows = 0;
+        let mut starts = Vec::new();
         while !fields.is_finished() && !fields.at_end_marker() {
             let start = fields.position;
             let result = if has_header && start == 0 {
                 self.read_header(&mut fields).map_err(Fault::from)
             } else {
-                rows += 1;
+                starts.push(start);
                 self.read_row(&mut fields, &mut builders)
             };
             if let Err(mut fault) = result {
@@ -105,8 +107,12 @@ impl Decoder {
                 return Err(fault);
             }
         }
-        let batch = self.batch(builders, rows)?;
-        Ok(Decoded { batch, lines, has_header, ends_data: !fields.is_finished() })
+        let batch = self.batch(builders, starts.len())?;
+        let row_lines = match starts.len() + usize::from(has_header) == lines {
+            true => (u32::from(has_header)..lines as u32).collect(),
+            false => lines_at(&bytes, &starts, block.line_end),
+        };
+        Ok(Decoded { batch, lines, row_lines, ends_data: !fields.is_finished() })
     }
 
     fn read_header(&self, fields: &mut Fields) -> Result<()> {
@@ -188,7 +194,7 @@ impl Decoder {
             rows += 1;
         }
         let batch = self.batch(builders, rows)?;
-        Ok(Decoded { batch, lines: rows, has_header: false, ends_data: false })
+        Ok(Decoded { batch, lines: rows, row_lines: (0..rows as u32).collect(), ends_data: false })
     }
 
     fn read_binary_row(
@@ -223,6 +229,17 @@ impl Decoder {
         }
         Ok(())
     }
+}
+
+/// The line of each of these ascending offsets.
+fn lines_at(bytes: &[u8], offsets: &[usize], line_end: u8) -> Vec<u32> {
+    let (mut line, mut counted) = (0, 0);
+    let line_at = |&offset: &usize| {
+        line += memchr_iter(line_end, &bytes[counted..offset]).count() as u32;
+        counted = offset;
+        line
+    };
+    offsets.iter().map(line_at).collect()
 }
 
 fn shortened(text: &str) -> String {

@@ -1,8 +1,8 @@
 //! COPY's options, checked as PostgreSQL checks them.
 
-use threescore_types::{Result, SqlError, bail, sql_error};
+use threescore_types::{Result, bail, sql_error};
 
-use crate::Column;
+use crate::{Column, Encoding};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -33,7 +33,7 @@ pub struct WrittenOptions<'a> {
     pub null: Option<&'a str>,
     pub quote: Option<&'a str>,
     pub escape: Option<&'a str>,
-    pub encoding: Option<&'a str>,
+    pub encoding: Encoding,
     pub force_quote: &'a [String],
     pub force_not_null: &'a [String],
     pub force_null: &'a [String],
@@ -43,6 +43,7 @@ pub struct WrittenOptions<'a> {
 pub struct CopyOptions {
     pub(super) format: CopyFormat,
     pub(super) header: Header,
+    pub(super) encoding: Encoding,
     pub(super) delimiter: u8,
     pub(super) null: String,
     pub(super) quote: u8,
@@ -56,12 +57,15 @@ pub struct CopyOptions {
 impl CopyOptions {
     pub fn new(written: &WrittenOptions, direction: Direction, columns: &[Column]) -> Result<Self> {
         written.check_applicable(direction)?;
-        written.check_encoding()?;
+        if written.format == CopyFormat::Binary {
+            columns.iter().try_for_each(|column| written.encoding.admit_binary(&column.ty))?;
+        }
         let csv = written.format == CopyFormat::Csv;
         let quote = one_byte("quote", written.quote, b'"')?;
         let options = Self {
             format: written.format,
             header: written.header,
+            encoding: written.encoding,
             delimiter: one_byte("delimiter", written.delimiter, if csv { b',' } else { b'\t' })?,
             null: written.null.unwrap_or(if csv { "" } else { "\\N" }).to_owned(),
             quote,
@@ -140,15 +144,6 @@ impl WrittenOptions<'_> {
             }
         }
         Ok(())
-    }
-
-    fn check_encoding(&self) -> Result<()> {
-        let Some(name) = self.encoding else { return Ok(()) };
-        if matches!(name.to_lowercase().replace(['-', '_'], "").as_str(), "utf8" | "unicode") {
-            return Ok(());
-        }
-        Err(SqlError::unsupported(format_args!("COPY in encoding \"{name}\""))
-            .hint("Convert the file to UTF-8, for example with iconv."))
     }
 }
 

@@ -34,8 +34,15 @@ pub struct CopyIn<'a> {
 /// Some of the rows, in the order of the file.
 pub struct CopyBatch {
     pub rows: RecordBatch,
-    /// The lines that they came from, counted from 1.
-    pub lines: std::ops::Range<usize>,
+    first_line: usize,
+    row_lines: Vec<u32>,
+}
+
+impl CopyBatch {
+    /// The line of the file on which a row starts, counted from 1.
+    pub fn line_of(&self, row: usize) -> usize {
+        self.first_line + self.row_lines[row] as usize
+    }
 }
 
 impl<'a> CopyIn<'a> {
@@ -80,9 +87,9 @@ impl<'a> CopyIn<'a> {
                 self.read_message().await?;
             }
         }
-        let first_line = self.lines_read + 1 + usize::from(decoded.has_header);
+        let first_line = self.lines_read + 1;
         self.lines_read += decoded.lines;
-        Ok(Some(CopyBatch { rows: decoded.batch, lines: first_line..self.lines_read + 1 }))
+        Ok(Some(CopyBatch { rows: decoded.batch, first_line, row_lines: decoded.row_lines }))
     }
 
     async fn read_block(&mut self) -> Result<Block> {

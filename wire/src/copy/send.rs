@@ -25,30 +25,33 @@ impl<'a> CopyOut<'a> {
         columns: &'a [Column],
         options: CopyOptions,
         style: &'a TextStyle,
-    ) -> Self {
+    ) -> Result<Self> {
         announce(client.outbox(), b'H', options.format, columns.len());
         let unsent_header: &[u8] =
             if options.format == CopyFormat::Binary { binary::HEADER } else { &[] };
         let mut line = LineWriter::new(options, columns.len());
         if line.options.header == Header::Present {
-            client.outbox().message(COPY_DATA, |out| {
+            client.outbox().try_message(COPY_DATA, |out| {
+                let start = out.len();
                 for (index, column) in columns.iter().enumerate() {
                     line.separate(index, out);
                     line.value(false, out, |out| out.put_slice(column.name.as_bytes()));
                 }
-                out.push(b'\n');
-            });
+                line.end(out, start)
+            })?;
         }
-        Self { client, columns, line, style, unsent_header }
+        Ok(Self { client, columns, line, style, unsent_header })
     }
 
     pub async fn send(&mut self, batch: &RecordBatch) -> Result<()> {
         let is_binary = self.line.options.format == CopyFormat::Binary;
         let formats = Formats::all(if is_binary { Format::Binary } else { Format::Text });
-        let writers = column_writers(batch, self.columns, &formats, self.style);
         let line = &mut self.line;
+        let writers =
+            column_writers(batch, self.columns, &formats, self.style, line.options.encoding)?;
         for row in 0..batch.num_rows() {
-            self.client.outbox().message(COPY_DATA, |out| {
+            self.client.outbox().try_message(COPY_DATA, |out| {
+                let start = out.len();
                 if is_binary {
                     out.put_slice(std::mem::take(&mut self.unsent_header));
                     return write_counted_row(&writers, row, out);
@@ -63,8 +66,8 @@ impl<'a> CopyOut<'a> {
                         });
                     }
                 }
-                out.push(b'\n');
-            });
+                line.end(out, start)
+            })?;
             if self.client.outbox().is_full() {
                 self.client.channel.flush().await?;
             }
@@ -106,6 +109,12 @@ impl LineWriter {
         if column > 0 {
             out.push(self.options.delimiter);
         }
+    }
+
+    /// Ends the line that began at `start`.
+    fn end(&self, out: &mut Vec<u8>, start: usize) -> Result<()> {
+        out.push(b'\n');
+        self.options.encoding.encode_tail(out, start)
     }
 
     /// Lets `write` put a value in place, then rewrites it if it would be misread.

@@ -114,8 +114,7 @@ impl Reader<'_> {
     }
 
     fn column_change(&mut self) -> Result<ColumnChange> {
-        let lacking =
-            ["set statistics", "set storage", "set compression", "reset", "drop expression"];
+        let lacking = ["set statistics", "set storage", "set compression", "reset"];
         self.refuse("ALTER COLUMN ...", &lacking)?;
         if self.at("set") && *self.peek_nth(1) == Token::LParen {
             return Err(self.here(SqlError::unsupported("setting a column's options")));
@@ -135,6 +134,8 @@ impl Reader<'_> {
             Ok(ColumnChange::NotNull(false))
         } else if self.eat("add generated") {
             Ok(ColumnChange::AddIdentity(Box::new(self.identity()?)))
+        } else if self.eat("drop expression") {
+            Ok(ColumnChange::DropExpression { if_exists: self.eat("if exists") })
         } else if self.eat("drop identity") {
             Ok(ColumnChange::DropIdentity { if_exists: self.eat("if exists") })
         } else {

@@ -1,6 +1,5 @@
 //! Queries at the top of a statement, INSERT, UPDATE, DELETE and MERGE.
 
-use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -12,7 +11,7 @@ use crate::{
 };
 
 const QUERY_WORDS: &[&str] = &["select", "values", "table", "with"];
-const DML_WORDS: &[&str] = &["insert", "update", "delete", "merge"];
+pub(super) const DML_WORDS: &[&str] = &["insert", "update", "delete", "merge"];
 
 impl Reader<'_> {
     pub(super) fn at_query_or_dml(&self) -> bool {
@@ -27,7 +26,10 @@ impl Reader<'_> {
     }
 
     pub(super) fn query_or_dml(&mut self) -> Result<Statement> {
-        let with = self.after("with", Self::with)?;
+        if self.eat("with") { self.with() } else { self.statement_under(None) }
+    }
+
+    pub(super) fn statement_under(&mut self, with: Option<ast::With>) -> Result<Statement> {
         if self.at_any(DML_WORDS) {
             return Ok(Statement::Dml(Box::new(self.dml(with)?)));
         }
@@ -52,13 +54,7 @@ impl Reader<'_> {
         })
     }
 
-    fn with(&mut self) -> Result<ast::With> {
-        let recursive = self.eat("recursive");
-        let cte_tables = self.list(|reader| reader.delegate(Parser::parse_cte))?;
-        Ok(ast::With { with_token: AttachedToken::empty(), recursive, cte_tables })
-    }
-
-    fn dml(&mut self, with: Option<ast::With>) -> Result<Dml> {
+    pub(super) fn dml(&mut self, with: Option<ast::With>) -> Result<Dml> {
         let (table, alias, action);
         if self.eat("insert") {
             self.expect("into")?;

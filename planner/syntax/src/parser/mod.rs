@@ -12,6 +12,7 @@ mod reader;
 mod session;
 mod table;
 mod utility;
+mod with;
 
 use std::sync::Arc;
 

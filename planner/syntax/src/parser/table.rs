@@ -62,6 +62,7 @@ impl Reader<'_> {
                 ("comments", &mut options.comments),
                 ("constraints", &mut options.constraints),
                 ("defaults", &mut options.defaults),
+                ("generated", &mut options.generated),
                 ("identity", &mut options.identity),
                 ("indexes", &mut options.indexes),
             ] {
@@ -70,7 +71,7 @@ impl Reader<'_> {
                 }
             }
             // No table has any of these, so there is nothing to copy.
-            if !known && !self.eat_any(&["compression", "generated", "statistics", "storage"]) {
+            if !known && !self.eat_any(&["compression", "statistics", "storage"]) {
                 return Err(self.unexpected());
             }
         }
@@ -79,8 +80,14 @@ impl Reader<'_> {
 
     pub(super) fn column_definition(&mut self) -> Result<(ColumnDefinition, Vec<Constraint>)> {
         let (name, ty) = (self.name()?, self.data_type()?);
-        let mut column =
-            ColumnDefinition { name, ty, not_null: None, default: None, identity: None };
+        let mut column = ColumnDefinition {
+            name,
+            ty,
+            not_null: None,
+            default: None,
+            identity: None,
+            generated: None,
+        };
         let mut constraints = Vec::new();
         loop {
             self.refuse("column option", &["compression", "identity"])?;
@@ -96,6 +103,10 @@ impl Reader<'_> {
             } else if self.eat("default") {
                 let default = self.written(Self::expression)?;
                 column.default.replace(default).map(|_| "multiple default values specified")
+            } else if *self.peek_nth(3) == Token::LParen && self.eat("generated always as") {
+                let value = self.parenthesized(|reader| reader.written(Self::expression))?;
+                self.expect("stored")?;
+                column.generated.replace(value).map(|_| "multiple generation clauses specified")
             } else if self.eat("generated") {
                 column
                     .identity
@@ -132,9 +143,6 @@ impl Reader<'_> {
     pub(super) fn identity(&mut self) -> Result<IdentityDefinition> {
         let always = self.generated_always()?;
         self.expect("as")?;
-        if self.at_parenthesis() {
-            return Err(self.here(SqlError::unsupported("a generated column")));
-        }
         self.expect("identity")?;
         let options = match self.at_parenthesis() {
             true => self.parenthesized(Self::sequence_options)?,

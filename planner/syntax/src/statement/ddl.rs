@@ -125,6 +125,8 @@ pub struct ColumnDefinition {
     pub not_null: Option<bool>,
     pub default: Option<Written<ast::Expr>>,
     pub identity: Option<IdentityDefinition>,
+    /// The expression of GENERATED ALWAYS AS (...) STORED.
+    pub generated: Option<Written<ast::Expr>>,
 }
 
 #[derive(Debug, Clone)]
@@ -138,6 +140,7 @@ pub struct LikeOptions {
     pub comments: bool,
     pub constraints: bool,
     pub defaults: bool,
+    pub generated: bool,
     pub identity: bool,
     pub indexes: bool,
 }
@@ -276,6 +279,7 @@ pub enum ColumnChange {
     AddIdentity(Box<IdentityDefinition>),
     SetIdentity { always: Option<bool>, options: Box<SequenceOptions> },
     DropIdentity { if_exists: bool },
+    DropExpression { if_exists: bool },
 }
 
 #[derive(Debug, Clone)]

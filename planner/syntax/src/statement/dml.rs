@@ -1,6 +1,6 @@
 //! INSERT, UPDATE, DELETE and MERGE. `DEFAULT` as a value is an unquoted identifier of that name.
 
-use crate::ast;
+use crate::{Statement, ast};
 
 #[derive(Debug, Clone)]
 pub struct Dml {
@@ -94,6 +94,21 @@ pub enum MergeAction {
     Update(Vec<Assignment>),
     Delete,
     Nothing,
+}
+
+/// A statement whose WITH holds an INSERT, UPDATE or DELETE.
+#[derive(Debug, Clone)]
+pub struct ChangingWith {
+    pub recursive: bool,
+    pub parts: Vec<WithPart>,
+    /// A query or DML.
+    pub body: Statement,
+}
+
+#[derive(Debug, Clone)]
+pub enum WithPart {
+    Query(Box<ast::Cte>),
+    Change(Box<ast::TableAlias>, Box<Dml>),
 }
 
 impl Dml {

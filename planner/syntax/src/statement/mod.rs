@@ -27,6 +27,7 @@ pub enum Statement {
     /// SELECT, VALUES or TABLE. SELECT INTO arrives as [`Ddl::CreateTableAs`].
     Query(Box<ast::Query>),
     Dml(Box<Dml>),
+    ChangingWith(Box<ChangingWith>),
     Ddl(Box<Ddl>),
     /// The DDL that works outside any one database and its transactions.
     Database(DatabaseStatement),
