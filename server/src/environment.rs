@@ -14,6 +14,7 @@ use crate::system;
 pub const KEPT_ROWS_SCHEMA: &str = "pg_with";
 
 /// A session inside a transaction. The executor's threads share it.
+#[derive(Clone)]
 pub struct Viewpoint {
     pub session: Arc<SessionState>,
     pub transaction: Transaction,

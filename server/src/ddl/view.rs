@@ -48,6 +48,7 @@ impl Editor<'_> {
                 name,
                 columns: result_columns(&bound.fields, &definition.columns)?,
                 sql: definition.query.text.clone(),
+                query_names: bound.fields.iter().map(|field| field.name.clone()).collect(),
                 bindings: bound.dependencies,
                 owner: self.context.user().id,
                 comment: None,

@@ -163,8 +163,12 @@ fn date_style(value: &str) -> Option<String> {
     Some(format!("{output}, {order}"))
 }
 
-/// Splits a list of names, which are folded to lower case unless they are in double quotes.
 pub fn schema_names(list: &str) -> Option<Vec<String>> {
+    split_names(list, ',')
+}
+
+/// Splits a list of names, which are folded to lower case unless they are in double quotes.
+pub fn split_names(list: &str, separator: char) -> Option<Vec<String>> {
     let mut names = Vec::new();
     let mut rest = list.trim();
     while !rest.is_empty() {
@@ -177,7 +181,7 @@ pub fn schema_names(list: &str) -> Option<Vec<String>> {
                 rest = after;
             }
         } else {
-            let end = rest.find(|it: char| it == ',' || it.is_whitespace()).unwrap_or(rest.len());
+            let end = rest.find(|it: char| it == separator || it.is_whitespace()).unwrap_or(rest.len());
             name = Some(rest[..end].to_ascii_lowercase()).filter(|name| !name.is_empty())?;
             rest = &rest[end..];
         }
@@ -185,7 +189,7 @@ pub fn schema_names(list: &str) -> Option<Vec<String>> {
         names.push(name);
         if !rest.is_empty() {
             rest =
-                rest.trim_start().strip_prefix(',').filter(|more| !more.is_empty())?.trim_start();
+                rest.trim_start().strip_prefix(separator).filter(|more| !more.is_empty())?.trim_start();
         }
     }
     Some(names)

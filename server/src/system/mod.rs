@@ -6,9 +6,26 @@
 //! on it is a relation like any other. [`view`] shows how to declare one.
 //!
 //! A function is declared like a built-in one, and reaches the session through [`Scope::of`].
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `model` | our objects in PostgreSQL's terms: classes, constraints, types, routines, ACLs |
+//! | `sql_text` | definitions written back as SQL, for `psql` and `pg_dump` |
+//! | `pg_catalog`, `information_schema`, `functions` | what clients read, made from those two |
+//! | `absent` | the catalogs of what Threescore lacks, which are always empty |
+//! | `names` | `regclass` and its kin |
+//! | `access` | roles, privileges, and who may see what |
 
 mod access;
+mod absent;
 mod cell;
+mod functions;
+mod information_schema;
+mod model;
+mod names;
+mod pg_catalog;
+mod sql_text;
+mod table_options;
 mod scope;
 mod view;
 
@@ -16,7 +33,7 @@ use std::sync::{Arc, LazyLock};
 
 use threescore_binder::SystemRelation;
 use threescore_functions::Registry;
-use threescore_types::{ObjectNames, Reg, Result, SqlError};
+use threescore_types::Result;
 
 pub use cell::{Cell, NULL};
 pub use scope::Scope;
@@ -28,6 +45,9 @@ use crate::environment::Viewpoint;
 /// One line for each module that declares views.
 const VIEW_MODULES: &[fn(&mut Views)] = &[
     // pg_catalog and information_schema: OIDs below 14000.
+    absent::register_views,
+    pg_catalog::register_views,
+    information_schema::register_views,
 
     // Objects, partitions and storage: from 14000.
 
@@ -41,6 +61,7 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
 /// One line for each module that declares functions.
 const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // PostgreSQL's.
+    functions::register,
 
     // Objects, partitions and storage.
 
@@ -67,14 +88,4 @@ pub fn relation(
     name: &str,
 ) -> Result<Option<SystemRelation>> {
     VIEWS.named(schema, name).map(|view| view.read(&Scope::new(viewpoint))).transpose()
-}
-
-impl ObjectNames for Viewpoint {
-    fn name(&self, _: Reg, _: u32) -> Option<String> {
-        None
-    }
-
-    fn oid(&self, _: Reg, _: &str) -> Result<u32> {
-        Err(SqlError::unsupported("looking up an object by name"))
-    }
 }

@@ -1,13 +1,15 @@
 //! The catalog as one session may see it.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use threescore_binder::{NamedRelation, QualifiedName, find_relation};
 use threescore_functions::Context;
 use threescore_storage::{Catalog, Oid, Reader, Schema, Sequence, Table, View, Warehouse};
 use threescore_types::{Result, SqlError};
 
-use super::access::Access;
+use super::access::{Access, Role};
+use super::names::Resolver;
 use crate::environment::Viewpoint;
 use crate::session::SessionState;
 
@@ -19,6 +21,25 @@ pub struct Scope<'a> {
     /// The statement's snapshot, for row counts and sizes.
     pub reader: Reader,
     pub access: Access<'a>,
+    roles: OnceLock<Vec<Role>>,
+    resolver: OnceLock<Resolver>,
+}
+
+/// All that decides how definitions look to a session.
+pub(super) struct Sight {
+    catalog: Catalog,
+    database: String,
+    search_path: Arc<[String]>,
+    temporary_schema: Option<Oid>,
+}
+
+impl PartialEq for Sight {
+    fn eq(&self, other: &Self) -> bool {
+        self.catalog.same_version(&other.catalog)
+            && self.database == other.database
+            && self.search_path == other.search_path
+            && self.temporary_schema == other.temporary_schema
+    }
 }
 
 impl<'a> Scope<'a> {
@@ -30,6 +51,8 @@ impl<'a> Scope<'a> {
             catalog: reader.catalog().clone(),
             access: Access::new(viewpoint, reader.catalog()),
             reader,
+            roles: OnceLock::new(),
+            resolver: OnceLock::new(),
         }
     }
 
@@ -42,6 +65,36 @@ impl<'a> Scope<'a> {
 
     pub fn warehouse(&self) -> &'a Warehouse {
         &self.session.server.warehouse
+    }
+
+    pub(super) fn sight(&self) -> Option<Sight> {
+        self.access.sees_everything().then(|| Sight {
+            catalog: self.catalog.clone(),
+            database: self.session.database.clone(),
+            search_path: self.viewpoint.search_path(),
+            temporary_schema: self.viewpoint.transaction.temporary_schema(),
+        })
+    }
+
+    pub(super) fn resolver(&self) -> &Resolver {
+        self.resolver.get_or_init(|| Resolver::new(self.viewpoint))
+    }
+
+    /// What a name of up to three parts means in a query, whether or not the caller may see it.
+    pub fn find_relation(&self, parts: &[String]) -> Result<Option<NamedRelation>> {
+        find_relation(&QualifiedName::from_parts(parts, self.resolver())?, self.resolver())
+    }
+
+    pub fn roles(&self) -> &[Role] {
+        self.roles.get_or_init(|| self.access.roles())
+    }
+
+    pub fn role(&self, id: Oid) -> Option<&Role> {
+        self.roles().iter().find(|role| role.id == id)
+    }
+
+    pub fn role_name(&self, id: Oid) -> String {
+        self.role(id).map_or_else(|| format!("unknown (OID={id})"), |role| role.name.clone())
     }
 
     pub fn can_see(&self, object: Oid) -> bool {

@@ -10,23 +10,28 @@
 //!
 //! The number is the view's OID, which never changes. Types go by their names in `pg_type`, so an
 //! array is `_text`; `numeric(5, 2)` and `varchar(3)` take modifiers. A value is any [`Cell`], and
-//! both the loop and the values may use `?`.
+//! both the loop and the values may use `?`. A column without a value is NULL.
 //!
 //! [`Cell`]: super::Cell
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
-use threescore_binder::{SystemRelation, SystemRows};
-use threescore_storage::Oid;
+use parking_lot::Mutex;
+use threescore_binder::{Parameters, SystemRelation, SystemRows, bind_query};
+use threescore_storage::{Column, Oid};
+use threescore_syntax::parse_query;
 use threescore_types::{ColumnBuilder, RecordField, Result, SqlType, TextStyle, Value};
 
 use super::Scope;
+use super::scope::Sight;
 
 macro_rules! view {
+    (@cell) => { $crate::system::NULL };
+    (@cell $value:expr) => { $crate::system::Cell::value(&$value) };
     ($schema:ident.$name:ident = $oid:literal, |$scope:pat_param| for $row:pat in $rows:expr => {
-        $($column:ident: $ty:ident $(($($modifier:literal),+))? = $value:expr),+ $(,)?
+        $($column:ident: $ty:ident $(($($modifier:literal),+))? $(= $value:expr)?),+ $(,)?
     }) => {
         $crate::system::SystemView::new(
             concat!(stringify!($schema), ".", stringify!($name)),
@@ -34,7 +39,7 @@ macro_rules! view {
             &[$((stringify!($column), stringify!($ty), &[$($($modifier),+)?])),+],
             |$scope, rows| {
                 for $row in $rows {
-                    rows.push(&[$($crate::system::Cell::value(&$value)),+])?;
+                    rows.push(&[$($crate::system::view!(@cell $($value)?)),+])?;
                 }
                 Ok(())
             },
@@ -51,10 +56,18 @@ pub struct SystemView {
     pub oid: Oid,
     pub schema: &'static str,
     pub name: &'static str,
-    pub(super) definition: Definition,
+    definition: Definition,
+    columns: OnceLock<Vec<Column>>,
+    /// Present if the rows depend on nothing but a [`Sight`].
+    last_read: Option<Mutex<Option<Reading>>>,
 }
 
-pub(super) enum Definition {
+struct Reading {
+    sight: Sight,
+    batches: Arc<[RecordBatch]>,
+}
+
+enum Definition {
     Rows { columns: Vec<RecordField>, produce: Producer },
     Sql(&'static str),
 }
@@ -77,19 +90,66 @@ impl SystemView {
 
     fn with_definition(name: &'static str, oid: Oid, definition: Definition) -> Self {
         let (schema, name) = name.split_once('.').expect("a system view's name has its schema");
-        Self { oid, schema, name, definition }
+        Self { oid, schema, name, definition, columns: OnceLock::new(), last_read: None }
     }
 
     pub(super) fn read(&self, scope: &Scope) -> Result<SystemRelation> {
+        let Definition::Rows { columns, produce } = &self.definition else {
+            return Ok(self.shape());
+        };
+        let make = || {
+            let mut rows = Rows::new(columns);
+            produce(scope, &mut rows)?;
+            rows.finish()
+        };
+        let batches = match self.last_read.as_ref().zip(scope.sight()) {
+            Some((last_read, sight)) => {
+                let fitting = (last_read.lock().as_ref())
+                    .filter(|last| last.sight == sight)
+                    .map(|last| Arc::clone(&last.batches));
+                let batches = fitting.map_or_else(make, Ok)?;
+                *last_read.lock() = Some(Reading { sight, batches: Arc::clone(&batches) });
+                batches
+            }
+            None => make()?,
+        };
+        let rows = SystemRows::Batches { columns: columns.clone(), batches };
+        Ok(SystemRelation { oid: self.oid, rows })
+    }
+
+    /// The relation without its rows, which is enough to resolve names and types.
+    pub(super) fn shape(&self) -> SystemRelation {
         let rows = match &self.definition {
             Definition::Sql(query) => SystemRows::Sql((*query).to_owned()),
-            Definition::Rows { columns, produce } => {
-                let mut rows = Rows::new(columns);
-                produce(scope, &mut rows)?;
-                SystemRows::Batches { columns: columns.clone(), batches: rows.finish()? }
+            Definition::Rows { columns, .. } => {
+                SystemRows::Batches { columns: columns.clone(), batches: Arc::new([]) }
             }
         };
-        Ok(SystemRelation { oid: self.oid, rows })
+        SystemRelation { oid: self.oid, rows }
+    }
+
+    pub(super) fn query(&self) -> Option<&'static str> {
+        match self.definition {
+            Definition::Sql(query) => Some(query),
+            Definition::Rows { .. } => None,
+        }
+    }
+
+    pub(super) fn columns(&self, scope: &Scope) -> Result<&[Column]> {
+        if let Some(columns) = self.columns.get() {
+            return Ok(columns);
+        }
+        let fields = match &self.definition {
+            Definition::Rows { columns, .. } => columns.clone(),
+            Definition::Sql(text) => {
+                let (query, source) = parse_query(text)?;
+                let bound = bind_query(&query, &source, scope.resolver(), &mut Parameters::none())?;
+                let fields = bound.fields.into_iter();
+                fields.map(|field| RecordField { name: field.name, ty: field.ty }).collect()
+            }
+        };
+        let columns = (1..).zip(fields).map(|(id, field)| Column::new(id, field.name, field.ty));
+        Ok(self.columns.get_or_init(|| columns.collect()))
     }
 }
 
@@ -162,6 +222,19 @@ impl Views {
         let name_taken = self.oids.entry(view.schema).or_default().insert(name, oid).is_some();
         let oid_taken = self.by_oid.insert(oid, view).is_some();
         assert!(!name_taken && !oid_taken, "system view {name} or its OID {oid} is declared twice");
+    }
+
+    /// For a view that reads only definitions, so that its rows last until one of them changes.
+    pub fn add_cached(&mut self, view: SystemView) {
+        self.add(SystemView { last_read: Some(Mutex::default()), ..view });
+    }
+
+    pub(super) fn get(&self, oid: Oid) -> Option<&SystemView> {
+        self.by_oid.get(&oid)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &SystemView> {
+        self.by_oid.values()
     }
 
     pub(super) fn named(&self, schema: &str, name: &str) -> Option<&SystemView> {

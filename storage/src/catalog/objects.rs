@@ -49,6 +49,9 @@ pub struct View {
     pub columns: Vec<Column>,
     /// The query as it was written.
     pub sql: String,
+    /// What the query calls its columns, which the view may call otherwise.
+    #[serde(default)]
+    pub query_names: Vec<String>,
     pub bindings: Vec<ViewBinding>,
     pub owner: Oid,
     pub comment: Option<String>,

@@ -1,6 +1,24 @@
 //! Which keywords may also be names, following the key word appendix of PostgreSQL's manual.
 
 use sqlparser::keywords::Keyword::{self, *};
+use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX};
+
+/// A word that the parser knows, and where it may still be a name.
+pub struct KeywordListing {
+    pub word: String,
+    pub reserved: bool,
+    pub column_name: bool,
+    pub bare_label: bool,
+}
+
+pub fn list_keywords() -> impl Iterator<Item = KeywordListing> {
+    ALL_KEYWORDS.iter().zip(ALL_KEYWORDS_INDEX).map(|(word, keyword)| KeywordListing {
+        word: word.to_ascii_lowercase(),
+        reserved: is_reserved(*keyword),
+        column_name: is_column_name(*keyword),
+        bare_label: is_bare_label(*keyword),
+    })
+}
 
 /// Never a name without quotes, except after AS or a dot.
 #[rustfmt::skip]

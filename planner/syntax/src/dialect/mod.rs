@@ -32,6 +32,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 pub(crate) use keywords::is_column_name;
+pub use keywords::{KeywordListing, list_keywords};
 pub use tokens::{Exclusion, ROWS_FROM, prepare_tokens, split_exclusion};
 
 type Parsed<T> = Result<T, ParserError>;
