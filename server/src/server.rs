@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use threescore_config::Config;
 use threescore_exec::Engine;
 use threescore_storage::{Options, Warehouse};
-use threescore_types::Result;
+use threescore_types::{Result, datetime};
 use threescore_wire::{Backend, Login, Verifier};
 
 use crate::session::{Session, SessionState};
@@ -22,6 +22,8 @@ pub struct Server {
     pub warehouse: Arc<Warehouse>,
     pub engine: Engine,
     pub threads: usize,
+    /// Microseconds since 1970.
+    pub started: i64,
     sessions: Mutex<Vec<Weak<SessionState>>>,
 }
 
@@ -37,7 +39,14 @@ impl Server {
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let spill_dir = config.server.data_dir.join("spill");
         let engine = Engine::new(threads, (percent_bytes * QUERY_PERCENT) as usize, &spill_dir)?;
-        Ok(Self { config, warehouse, engine, threads, sessions: Mutex::default() })
+        Ok(Self {
+            config,
+            warehouse,
+            engine,
+            threads,
+            started: datetime::now(),
+            sessions: Mutex::default(),
+        })
     }
 
     /// The sessions of every database, oldest first.

@@ -181,15 +181,19 @@ pub fn split_names(list: &str, separator: char) -> Option<Vec<String>> {
                 rest = after;
             }
         } else {
-            let end = rest.find(|it: char| it == separator || it.is_whitespace()).unwrap_or(rest.len());
+            let end =
+                rest.find(|it: char| it == separator || it.is_whitespace()).unwrap_or(rest.len());
             name = Some(rest[..end].to_ascii_lowercase()).filter(|name| !name.is_empty())?;
             rest = &rest[end..];
         }
         name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES_MAX));
         names.push(name);
         if !rest.is_empty() {
-            rest =
-                rest.trim_start().strip_prefix(separator).filter(|more| !more.is_empty())?.trim_start();
+            rest = rest
+                .trim_start()
+                .strip_prefix(separator)
+                .filter(|more| !more.is_empty())?
+                .trim_start();
         }
     }
     Some(names)

@@ -16,17 +16,17 @@
 //! | `names` | `regclass` and its kin |
 //! | `access` | roles, privileges, and who may see what |
 
-mod access;
 mod absent;
+mod access;
 mod cell;
 mod functions;
 mod information_schema;
 mod model;
 mod names;
 mod pg_catalog;
+mod scope;
 mod sql_text;
 mod table_options;
-mod scope;
 mod view;
 
 use std::sync::{Arc, LazyLock};
@@ -48,7 +48,6 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     absent::register_views,
     pg_catalog::register_views,
     information_schema::register_views,
-
     // Objects, partitions and storage: from 14000.
 
     // Procedures and types of T-SQL: from 14200.
@@ -62,7 +61,6 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
 const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // PostgreSQL's.
     functions::register,
-
     // Objects, partitions and storage.
 
     // T-SQL.

@@ -151,7 +151,8 @@ fn register_routines(registry: &mut Registry) {
         let scope = Scope::of(call.context)?;
         call.map_values(|values| {
             let [Value::List(ids)] = values else { return Ok(NULL) };
-            let names = (0..ids.len()).filter_map(|at| scope.type_name(Arguments(ids).oid(at), None));
+            let names =
+                (0..ids.len()).filter_map(|at| scope.type_name(Arguments(ids).oid(at), None));
             Ok(names.collect::<Vec<_>>().join(", ").value())
         })
     });

@@ -63,7 +63,8 @@ fn describe(scope: &Scope, arguments: Arguments) -> Result<Option<String>> {
         (PG_CLASS, _) => ("table", Reg::Class),
         _ => return Ok(None),
     };
-    let columns = scope.class(id).map(|class| class.columns(scope)).transpose()?.unwrap_or_default();
+    let columns =
+        scope.class(id).map(|class| class.columns(scope)).transpose()?.unwrap_or_default();
     let column = columns.iter().find(|it| Some(i64::from(it.id)) == arguments.integer(2));
     let part = column.map_or_else(String::new, |column| format!("column {} of ", column.name));
     Ok(scope.object_name(kind, id).map(|name| format!("{part}{word} {name}")))

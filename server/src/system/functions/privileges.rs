@@ -48,9 +48,11 @@ pub fn register(registry: &mut Registry) {
         }
     }
     for (role, object) in overloads(&["name", "oid"]) {
-        declare(registry, &format!("pg_has_role({role}{object}, text) -> bool"), move |scope, it| {
-            has_role(scope, split_role(scope, it, !role.is_empty())?)
-        });
+        declare(
+            registry,
+            &format!("pg_has_role({role}{object}, text) -> bool"),
+            move |scope, it| has_role(scope, split_role(scope, it, !role.is_empty())?),
+        );
     }
     declare(registry, "acldefault(char, oid) -> text[]", default_acl);
 }
@@ -95,7 +97,9 @@ fn holds_any(scope: &Scope, role: Option<Oid>, subject: &Subject, wanted: &[(&st
     wanted.iter().any(|&(privilege, grantable)| match subject {
         Subject::Stored(targets) => (targets.iter())
             .any(|target| scope.access.has_privilege(role, *target, privilege, grantable)),
-        Subject::BuiltIn(letters) => !grantable && acl::privileges(letters).any(|it| it == privilege),
+        Subject::BuiltIn(letters) => {
+            !grantable && acl::privileges(letters).any(|it| it == privilege)
+        }
     })
 }
 
@@ -148,8 +152,7 @@ fn schema(scope: &Scope, arguments: Arguments) -> Result<Option<Subject>> {
     let id = arguments.object(0, |name| scope.namespace_id(name))?;
     Ok(match scope.catalog.schema(id) {
         Some(_) => Some(Subject::Stored(vec![Target::Object(id)])),
-        None => (!scope.namespace_name(id).is_empty())
-            .then_some(Subject::BuiltIn("U")),
+        None => (!scope.namespace_name(id).is_empty()).then_some(Subject::BuiltIn("U")),
     })
 }
 
@@ -181,7 +184,8 @@ fn has_role(scope: &Scope, (member, arguments): (Option<Oid>, Arguments)) -> Res
         }
         plainly |= option.is_empty();
     }
-    Ok(member.is_some_and(|it| scope.is_superuser(it) || plainly && scope.roles_of(it).contains(&role)))
+    Ok(member
+        .is_some_and(|it| scope.is_superuser(it) || plainly && scope.roles_of(it).contains(&role)))
 }
 
 /// What the owner of a new object of this kind has, and what PostgreSQL gives everyone.

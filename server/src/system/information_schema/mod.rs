@@ -28,6 +28,7 @@ fn yes_or_no(truth: bool) -> &'static str {
 
 /// The tables and views that the session could name.
 fn tables_and_views<'a>(scope: &'a Scope) -> impl Iterator<Item = Class<'a>> {
-    (scope.classes())
-        .filter(|class| matches!(class.letter(), 'r' | 'v') && !scope.is_others_temporary(class.schema))
+    (scope.classes()).filter(|class| {
+        matches!(class.letter(), 'r' | 'v') && !scope.is_others_temporary(class.schema)
+    })
 }

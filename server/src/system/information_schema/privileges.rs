@@ -71,7 +71,10 @@ fn grants_on(scope: &Scope, class: Class, letters: &str) -> Vec<Grant> {
 }
 
 /// Keeps the grants that an enabled role has made or been given.
-fn concerning_caller<T>(scope: &Scope, grants: impl Iterator<Item = (T, Grant)>) -> Vec<(T, Grant)> {
+fn concerning_caller<T>(
+    scope: &Scope,
+    grants: impl Iterator<Item = (T, Grant)>,
+) -> Vec<(T, Grant)> {
     let enabled = enabled_roles(scope);
     let concerns = |grant: &Grant| {
         enabled.contains(&grant.grantor) || grant.grantee.is_none_or(|it| enabled.contains(&it))

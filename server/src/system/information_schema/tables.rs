@@ -124,16 +124,18 @@ fn register_character_sets(views: &mut Views) {
     views.add(view! { information_schema.information_schema_catalog_name = 13227, |scope|
         for database in [&scope.session.database] => { catalog_name: name = database }
     });
-    views.add(view! { information_schema.character_sets = 13250, |scope| for encoding in ["UTF8"] => {
-        character_set_catalog: name,
-        character_set_schema: name,
-        character_set_name: name = encoding,
-        character_repertoire: name = "UCS",
-        form_of_use: name = encoding,
-        default_collate_catalog: name = scope.session.database,
-        default_collate_schema: name = "pg_catalog",
-        default_collate_name: name = "C",
-    }});
+    views.add(
+        view! { information_schema.character_sets = 13250, |scope| for encoding in ["UTF8"] => {
+            character_set_catalog: name,
+            character_set_schema: name,
+            character_set_name: name = encoding,
+            character_repertoire: name = "UCS",
+            form_of_use: name = encoding,
+            default_collate_catalog: name = scope.session.database,
+            default_collate_schema: name = "pg_catalog",
+            default_collate_name: name = "C",
+        }},
+    );
     views.add(SystemView::sql(
         "information_schema.collations",
         13265,

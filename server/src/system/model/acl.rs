@@ -36,8 +36,12 @@ pub fn privileges(letters: &str) -> impl Iterator<Item = &'static str> {
 
 /// What `role` has, given by `owner`.
 pub fn granted(letters: &str, role: Option<Oid>, owner: Oid) -> impl Iterator<Item = Grant> {
-    privileges(letters)
-        .map(move |privilege| Grant { grantee: role, grantor: owner, privilege, grantable: false })
+    privileges(letters).map(move |privilege| Grant {
+        grantee: role,
+        grantor: owner,
+        privilege,
+        grantable: false,
+    })
 }
 
 impl Scope<'_> {
@@ -69,7 +73,8 @@ impl Scope<'_> {
         }
         let item = |(grantee, grantor): (Option<Oid>, Oid)| {
             let mut item = grantee.map_or_else(String::new, |id| quoted(&self.role_name(id))) + "=";
-            let theirs = || grants.iter().filter(|it| (it.grantee, it.grantor) == (grantee, grantor));
+            let theirs =
+                || grants.iter().filter(|it| (it.grantee, it.grantor) == (grantee, grantor));
             for (letter, name) in LETTERS {
                 let held = theirs().filter(|it| it.privilege == name).map(|it| it.grantable).max();
                 item.extend(held.map(|_| letter));

@@ -143,7 +143,11 @@ impl Scope<'_> {
 
     /// The name as SQL, with its schema only if it needs one.
     pub(in crate::system) fn relation_name(&self, id: Oid, schema: Oid, name: &str) -> String {
-        if self.is_on_path(id, name) { quote_identifier(name) } else { self.qualified(schema, name) }
+        if self.is_on_path(id, name) {
+            quote_identifier(name)
+        } else {
+            self.qualified(schema, name)
+        }
     }
 
     /// The sequence behind a serial or identity column.

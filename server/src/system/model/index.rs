@@ -63,8 +63,12 @@ impl<'a> IndexOf<'a> {
     }
 
     pub fn columns(&self) -> Cow<'a, [IndexColumn]> {
-        let ascending =
-            |&column| IndexColumn { column, expression: None, descending: false, nulls_first: false };
+        let ascending = |&column| IndexColumn {
+            column,
+            expression: None,
+            descending: false,
+            nulls_first: false,
+        };
         match self.source {
             Source::Key(key) => key.columns.iter().map(ascending).collect(),
             Source::Index(index) => Cow::Borrowed(&index.columns),

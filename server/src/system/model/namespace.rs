@@ -26,8 +26,11 @@ pub fn built_in(name: &str) -> Option<Oid> {
 impl Scope<'_> {
     pub(in crate::system) fn namespaces(&self) -> impl Iterator<Item = Namespace<'_>> {
         let built_in = BUILT_IN.map(|(id, name)| Namespace { id, name, owner: FIRST_LOGIN });
-        let stored = (self.schemas())
-            .map(|schema| Namespace { id: schema.id, name: &schema.name, owner: schema.owner });
+        let stored = (self.schemas()).map(|schema| Namespace {
+            id: schema.id,
+            name: &schema.name,
+            owner: schema.owner,
+        });
         built_in.into_iter().chain(stored)
     }
 

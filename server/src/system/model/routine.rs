@@ -45,7 +45,12 @@ fn conversions() -> Vec<Routine> {
         };
         let ty = if prefix == "array_" { ANY_ARRAY } else { entry.id };
         let bytes = SqlType::Bytea.oid();
-        let ways = [("in", CSTRING, ty), ("out", ty, CSTRING), ("recv", INTERNAL, ty), ("send", ty, bytes)];
+        let ways = [
+            ("in", CSTRING, ty),
+            ("out", ty, CSTRING),
+            ("recv", INTERNAL, ty),
+            ("send", ty, bytes),
+        ];
         routines.extend(ways.map(|(suffix, from, to)| Routine {
             id: 0,
             name: format!("{prefix}{suffix}"),

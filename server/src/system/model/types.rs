@@ -121,7 +121,10 @@ impl TypeEntry {
         Self {
             kind: if matches!(category, 'P' | 'X') { 'p' } else { 'b' },
             category,
-            preferred: matches!(ty, Bool | Float8 | Interval | SqlType::Oid | Text | TimestampTz(_)),
+            preferred: matches!(
+                ty,
+                Bool | Float8 | Interval | SqlType::Oid | Text | TimestampTz(_)
+            ),
             element: ty.element().map_or(0, SqlType::oid),
             array: if is_array { 0 } else { SqlType::array_of(ty.clone()).oid() },
             alignment: alignment(ty),

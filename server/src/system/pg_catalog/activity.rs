@@ -16,14 +16,16 @@ pub fn register(views: &mut Views) {
         version: text, cipher: text, bits: int4, client_dn: text, client_serial: numeric,
         issuer_dn: text,
     }});
-    views.add(view! { pg_catalog.pg_cursors = 12077, |scope| for cursor in scope.session.cursors() => {
-        name: text = cursor.name,
-        statement: text = cursor.statement,
-        is_holdable: bool = cursor.holdable,
-        is_binary: bool = cursor.binary,
-        is_scrollable: bool = cursor.scrollable,
-        creation_time: timestamptz = cursor.created,
-    }});
+    views.add(
+        view! { pg_catalog.pg_cursors = 12077, |scope| for cursor in scope.session.cursors() => {
+            name: text = cursor.name,
+            statement: text = cursor.statement,
+            is_holdable: bool = cursor.holdable,
+            is_binary: bool = cursor.binary,
+            is_scrollable: bool = cursor.scrollable,
+            creation_time: timestamptz = cursor.created,
+        }},
+    );
     views.add(view! { pg_catalog.pg_prepared_statements = 12095, |scope|
         for (name, prepared) in named_statements(scope) => {
             name: text = name,
@@ -46,7 +48,7 @@ fn named_statements(scope: &Scope) -> Vec<(String, Arc<PreparedStatement>)> {
 
 fn pg_stat_activity() -> SystemView {
     view! { pg_catalog.pg_stat_activity = 12222, |scope|
-        for (session, activity) in scope.sessions().map(|it| (it.clone(), it.activity())) => {
+        for session in scope.sessions() => {
             datid: oid = session.database_id,
             datname: name = session.database,
             pid: int4 = session.process_id,
@@ -58,14 +60,14 @@ fn pg_stat_activity() -> SystemView {
             client_hostname: text,
             client_port: int4 = session.address.port(),
             backend_start: timestamptz = session.started,
-            xact_start: timestamptz = activity.transaction_start,
-            query_start: timestamptz = activity.query_start,
-            state_change: timestamptz = activity.changed,
+            xact_start: timestamptz,
+            query_start: timestamptz,
+            state_change: timestamptz,
             wait_event_type: text,
             wait_event: text,
-            state: text = activity.state,
+            state: text,
             backend_xid: oid, backend_xmin: oid, query_id: int8,
-            query: text = activity.query,
+            query: text,
             backend_type: text = "client backend",
         }
     }
@@ -84,14 +86,16 @@ fn register_statistics(views: &mut Views) {
         last_analyze: timestamptz, last_autoanalyze: timestamptz,
         vacuum_count: int8, autovacuum_count: int8, analyze_count: int8, autoanalyze_count: int8,
     }});
-    views.add(view! { pg_catalog.pg_stat_user_indexes = 12192, |scope| for index in indexes(scope) => {
-        relid: oid = index.table.id,
-        indexrelid: oid = index.id,
-        schemaname: name = scope.namespace_name(index.table.schema),
-        relname: name = index.table.name,
-        indexrelname: name = index.name,
-        idx_scan: int8, idx_tup_read: int8, idx_tup_fetch: int8,
-    }});
+    views.add(
+        view! { pg_catalog.pg_stat_user_indexes = 12192, |scope| for index in indexes(scope) => {
+            relid: oid = index.table.id,
+            indexrelid: oid = index.id,
+            schemaname: name = scope.namespace_name(index.table.schema),
+            relname: name = index.table.name,
+            indexrelname: name = index.name,
+            idx_scan: int8, idx_tup_read: int8, idx_tup_fetch: int8,
+        }},
+    );
     let tables = "SELECT * FROM pg_catalog.pg_stat_user_tables";
     views.add(SystemView::sql("pg_catalog.pg_stat_all_tables", 12142, tables));
     let indexes = "SELECT * FROM pg_catalog.pg_stat_user_indexes";

@@ -36,15 +36,17 @@ pub fn register(views: &mut Views) {
             deptype: char = kind,
         }
     });
-    views.add(view! { pg_catalog.pg_shdepend = 1214, |scope| for (catalog, id, owner) in owned(scope) => {
-        dbid: oid = scope.session.database_id,
-        classid: oid = catalog,
-        objid: oid = id,
-        objsubid: int4 = 0,
-        refclassid: oid = PG_AUTHID,
-        refobjid: oid = owner,
-        deptype: char = 'o',
-    }});
+    views.add(
+        view! { pg_catalog.pg_shdepend = 1214, |scope| for (catalog, id, owner) in owned(scope) => {
+            dbid: oid = scope.session.database_id,
+            classid: oid = catalog,
+            objid: oid = id,
+            objsubid: int4 = 0,
+            refclassid: oid = PG_AUTHID,
+            refobjid: oid = owner,
+            deptype: char = 'o',
+        }},
+    );
     views.add_cached(view! { pg_catalog.pg_description = 2609, |scope|
         for ((catalog, id, column), text) in descriptions(scope) => {
             objoid: oid = id,
@@ -70,7 +72,8 @@ pub fn descriptions<'a>(scope: &'a Scope) -> impl Iterator<Item = (Address, &'a 
             ClassKind::View(view) => &view.columns,
             _ => &[],
         };
-        let columns = columns.iter().map(move |it| (column(class.id, it.id), it.comment.as_deref()));
+        let columns =
+            columns.iter().map(move |it| (column(class.id, it.id), it.comment.as_deref()));
         columns.chain([(relation(class.id), class.comment)])
     });
     let constraints = scope.constraints().map(|it| ((PG_CONSTRAINT, it.id, 0), it.comment));
@@ -116,7 +119,8 @@ fn dependencies(scope: &Scope) -> Result<Dependencies> {
         let default = (PG_ATTRDEF, default_id(table.id, owner.id), 0);
         let kind = if owner.generated.is_some() { INTERNAL } else { AUTOMATIC };
         found.insert((default, column(table.id, owner.id), kind));
-        let sequences = owner.default.as_deref().map(|text| sequences_in(scope, text)).transpose()?;
+        let sequences =
+            owner.default.as_deref().map(|text| sequences_in(scope, text)).transpose()?;
         found.extend(sequences.into_iter().flatten().map(|id| (default, relation(id), NORMAL)));
     }
     Ok(found)
@@ -128,7 +132,9 @@ fn of_constraints(found: &mut Dependencies, scope: &Scope, table: &Table) {
         depend(found, address, (table.id, constraint.columns), AUTOMATIC);
         if let Some(key) = constraint.foreign_key() {
             depend(found, address, (key.referenced_table, &key.referenced_columns), NORMAL);
-            found.extend(constraint.key(scope).map(|(_, key)| (address, relation(key.index), NORMAL)));
+            found.extend(
+                constraint.key(scope).map(|(_, key)| (address, relation(key.index), NORMAL)),
+            );
         }
     }
 }

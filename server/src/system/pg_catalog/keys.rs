@@ -15,13 +15,15 @@ const NULLS_FIRST: i16 = 2;
 pub fn register(views: &mut Views) {
     views.add_cached(pg_index());
     views.add_cached(pg_constraint());
-    views.add_cached(view! { pg_catalog.pg_indexes = 12043, |scope| for index in indexes(scope) => {
-        schemaname: name = scope.namespace_name(index.table.schema),
-        tablename: name = index.table.name,
-        indexname: name = index.name,
-        tablespace: name,
-        indexdef: text = index_definition(scope, index, false),
-    }});
+    views.add_cached(
+        view! { pg_catalog.pg_indexes = 12043, |scope| for index in indexes(scope) => {
+            schemaname: name = scope.namespace_name(index.table.schema),
+            tablename: name = index.table.name,
+            indexname: name = index.name,
+            tablespace: name,
+            indexdef: text = index_definition(scope, index, false),
+        }},
+    );
     views.add(view! { pg_catalog.pg_am = 2601, |_| for method in [BTREE] => {
         oid: oid = method,
         amname: name = "btree",

@@ -13,12 +13,14 @@ const PAGE_BYTES: u64 = 8192;
 
 pub fn register(views: &mut Views) {
     views.add(pg_class());
-    views.add(view! { pg_catalog.pg_namespace = 2615, |scope| for schema in scope.namespaces() => {
-        oid: oid = schema.id,
-        nspname: name = schema.name,
-        nspowner: oid = schema.owner,
-        nspacl: _text = scope.acl(Target::Object(schema.id), acl::SCHEMA, Some(schema.owner)),
-    }});
+    views.add(
+        view! { pg_catalog.pg_namespace = 2615, |scope| for schema in scope.namespaces() => {
+            oid: oid = schema.id,
+            nspname: name = schema.name,
+            nspowner: oid = schema.owner,
+            nspacl: _text = scope.acl(Target::Object(schema.id), acl::SCHEMA, Some(schema.owner)),
+        }},
+    );
     views.add(view! { pg_catalog.pg_tables = 12033, |scope| for class in of_kind(scope, 'r') => {
         schemaname: name = scope.namespace_name(class.schema),
         tablename: name = class.name,
@@ -80,15 +82,17 @@ fn register_views(views: &mut Views) {
         viewowner: name = scope.role_name(class.owner),
         definition: text = view_definition(scope, class)?,
     }});
-    views.add(view! { pg_catalog.pg_matviews = 12038, |scope| for class in of_kind(scope, 'm') => {
-        schemaname: name = scope.namespace_name(class.schema),
-        matviewname: name = class.name,
-        matviewowner: name = scope.role_name(class.owner),
-        tablespace: name,
-        hasindexes: bool = has_index(class),
-        ispopulated: bool = true,
-        definition: text = view_definition(scope, class)?,
-    }});
+    views.add(
+        view! { pg_catalog.pg_matviews = 12038, |scope| for class in of_kind(scope, 'm') => {
+            schemaname: name = scope.namespace_name(class.schema),
+            matviewname: name = class.name,
+            matviewowner: name = scope.role_name(class.owner),
+            tablespace: name,
+            hasindexes: bool = has_index(class),
+            ispopulated: bool = true,
+            definition: text = view_definition(scope, class)?,
+        }},
+    );
     // A view's one rule shares its OID.
     views.add_cached(view! { pg_catalog.pg_rewrite = 2618, |scope| for view in scope.views() => {
         oid: oid = view.id,
@@ -103,16 +107,18 @@ fn register_views(views: &mut Views) {
 }
 
 fn register_sequences(views: &mut Views) {
-    views.add(view! { pg_catalog.pg_sequence = 2224, |scope| for sequence in scope.sequences() => {
-        seqrelid: oid = sequence.id,
-        seqtypid: oid = sequence.ty.oid(),
-        seqstart: int8 = sequence.start,
-        seqincrement: int8 = sequence.increment,
-        seqmax: int8 = sequence.max,
-        seqmin: int8 = sequence.min,
-        seqcache: int8 = sequence.cache,
-        seqcycle: bool = sequence.cycle,
-    }});
+    views.add(
+        view! { pg_catalog.pg_sequence = 2224, |scope| for sequence in scope.sequences() => {
+            seqrelid: oid = sequence.id,
+            seqtypid: oid = sequence.ty.oid(),
+            seqstart: int8 = sequence.start,
+            seqincrement: int8 = sequence.increment,
+            seqmax: int8 = sequence.max,
+            seqmin: int8 = sequence.min,
+            seqcache: int8 = sequence.cache,
+            seqcycle: bool = sequence.cycle,
+        }},
+    );
     views.add(view! { pg_catalog.pg_sequences = 12048, |scope|
         for sequence in scope.sequences().filter(|it| !scope.is_others_temporary(it.schema)) => {
             schemaname: name = scope.namespace_name(sequence.schema),

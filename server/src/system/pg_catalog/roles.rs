@@ -105,7 +105,8 @@ impl Scope<'_> {
 
     /// Pairs of a member and a role.
     pub(in crate::system) fn memberships(&self) -> impl Iterator<Item = (Oid, Oid)> {
-        (self.roles().iter()).flat_map(|member| member.member_of.iter().map(|role| (member.id, *role)))
+        (self.roles().iter())
+            .flat_map(|member| member.member_of.iter().map(|role| (member.id, *role)))
     }
 
     /// The role itself, and all that it is a member of at any remove.

@@ -8,15 +8,17 @@ use crate::system::{Scope, SystemView, Views, view};
 
 pub fn register(views: &mut Views) {
     views.add(pg_settings());
-    views.add(view! { pg_catalog.pg_timezone_names = 12126, |_| for (name, zone, now) in zones() => {
-        name: text = name,
-        abbrev: text = zone.abbreviation_at(now),
-        utc_offset: interval = Value::Interval(Interval {
-            micros: i64::from(zone.offset_at(now)) * 1_000_000,
-            ..Interval::default()
-        }),
-        is_dst: bool = zone.is_daylight_at(now),
-    }});
+    views.add(
+        view! { pg_catalog.pg_timezone_names = 12126, |_| for (name, zone, now) in zones() => {
+            name: text = name,
+            abbrev: text = zone.abbreviation_at(now),
+            utc_offset: interval = Value::Interval(Interval {
+                micros: i64::from(zone.offset_at(now)) * 1_000_000,
+                ..Interval::default()
+            }),
+            is_dst: bool = zone.is_daylight_at(now),
+        }},
+    );
 }
 
 fn zones() -> impl Iterator<Item = (String, Zone, i64)> {
@@ -42,12 +44,7 @@ fn pg_settings() -> SystemView {
         short_desc: text = setting.definition.description,
         extra_desc: text,
         context: text = if matches!(setting.kind, Kind::Fixed) { "internal" } else { "user" },
-        vartype: text = match setting.kind {
-            Kind::Boolean => "bool",
-            Kind::Integer(..) | Kind::Milliseconds => "integer",
-            Kind::Choice(_) => "enum",
-            _ => "string",
-        },
+        vartype: text = setting.kind.type_name(),
         source: text = setting.source(),
         min_val: text = setting.range().map(|(least, _)| least.to_string()),
         max_val: text = setting.range().map(|(_, most)| most.to_string()),

@@ -41,8 +41,8 @@ pub fn index_definition(scope: &Scope, index: IndexOf, pretty: bool) -> String {
 pub fn index_column(scope: &Scope, table: &Table, part: &IndexColumn, pretty: bool) -> String {
     let Some(text) = &part.expression else { return column_list(table, &[part.column]) };
     let text = expression(scope, text, Some(table), pretty);
-    let is_call = parse_expression(&text)
-        .is_ok_and(|(tree, _)| matches!(tree, ast::Expr::Function(_)));
+    let is_call =
+        parse_expression(&text).is_ok_and(|(tree, _)| matches!(tree, ast::Expr::Function(_)));
     if is_call && text.ends_with(')') { text } else { format!("({text})") }
 }
 

@@ -83,7 +83,8 @@ impl Visitor for Mentions<'_> {
 
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
         use ast::SelectItem::{QualifiedWildcard, Wildcard};
-        self.wild |= select.projection.iter().any(|it| matches!(it, Wildcard(_) | QualifiedWildcard(..)));
+        self.wild |=
+            select.projection.iter().any(|it| matches!(it, Wildcard(_) | QualifiedWildcard(..)));
         ControlFlow::Continue(())
     }
 
@@ -134,7 +135,8 @@ fn has_changed_shape(view: &View, binding: &ViewBinding, relation: &Relation, wi
         view.bindings.iter().flat_map(|it| &it.columns).any(|(_, known)| known == name)
     };
     relation.columns().iter().any(|column| {
-        let is_same = binding.columns.iter().any(|(id, name)| (*id, name) == (column.id, &column.name));
+        let is_same =
+            binding.columns.iter().any(|(id, name)| (*id, name) == (column.id, &column.name));
         !is_same && (wild || binding.used.contains(&column.id) || is_anyones(&column.name))
     })
 }
