@@ -26,6 +26,7 @@ pub struct Config {
     /// Without it, the server presents the certificate that it made on its first start.
     pub tls: Option<Tls>,
     pub memory: Memory,
+    pub upkeep: Upkeep,
     pub external: External,
 }
 
@@ -74,6 +75,19 @@ fn machine_bytes() -> u64 {
     system.refresh_memory();
     let cgroup = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     system.total_memory().min(cgroup)
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upkeep {
+    /// How long a table goes without changes before the tuple mover tidies it.
+    pub quiet_milliseconds: NonZeroU32,
+}
+
+impl Default for Upkeep {
+    fn default() -> Self {
+        Self { quiet_milliseconds: const { NonZeroU32::new(10_000).unwrap() } }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -1,7 +1,7 @@
 //! One open database, and a connection to it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use imbl::OrdMap;
@@ -13,14 +13,15 @@ use crate::catalog::{
 };
 use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Space};
-use crate::rows::{Contents, Files, RunId, SegmentCache};
+use crate::rows::{Contents, Files, SegmentCache};
 use crate::sequences::Sequences;
 use crate::store::{Counter, Store, StoreBudget};
-use crate::transaction::{Locks, Transaction, TransactionId};
+use crate::transaction::{Locks, MergedStatistics, Replicas, Transaction, TransactionId};
 use crate::{mover, recovery};
 
 const OID_COUNTER: u32 = 0;
-const RUN_COUNTER: u32 = 1;
+/// Of how many partitioned tables the merged statistics are kept.
+const STATISTICS_CACHED_MAX: u64 = 1024;
 
 /// What all databases share.
 pub(crate) struct Resources {
@@ -38,6 +39,8 @@ pub(crate) struct Version {
     pub catalog: Catalog,
     /// A partition that has never had rows may be missing.
     pub partitions: OrdMap<PartitionId, Arc<Contents>>,
+    /// The number of the last commit that changed each object, or a table's rows.
+    pub data_versions: OrdMap<Oid, u64>,
     /// The memory that all the deltastores take.
     pub delta_bytes: usize,
 }
@@ -47,7 +50,11 @@ impl Version {
         self.partitions.get(&partition).cloned().unwrap_or_else(Self::no_contents)
     }
 
-    pub fn no_contents() -> Arc<Contents> {
+    pub fn data_version(&self, object: Oid) -> u64 {
+        self.data_versions.get(&object).copied().unwrap_or(0)
+    }
+
+    fn no_contents() -> Arc<Contents> {
         static EMPTY: LazyLock<Arc<Contents>> = LazyLock::new(Arc::default);
         EMPTY.clone()
     }
@@ -56,18 +63,20 @@ impl Version {
 pub struct Database {
     id: Oid,
     name: String,
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     pub(crate) files: Files,
     pub(crate) locks: Locks,
     pub(crate) sequences: Sequences,
+    pub(crate) replicas: Replicas,
+    pub(crate) statistics: moka::sync::Cache<Oid, MergedStatistics>,
     pub(crate) run_bytes_max: usize,
+    /// Whether a sync of the log has failed.
+    pub(crate) has_failed: AtomicBool,
     /// The last version in the log. Commits take turns by locking it.
     pub(crate) logged: Mutex<Arc<Version>>,
     /// The last durable version, which is what a snapshot is.
     published: RwLock<Arc<Version>>,
     oids: Counter,
-    /// Numbers partitions too.
-    runs: Counter,
     transactions: AtomicU64,
     connections: AtomicUsize,
     mover: mover::Requests,
@@ -89,18 +98,20 @@ impl Database {
     }
 
     pub(crate) fn open(id: Oid, name: &str, folder: &Path, resources: &Resources) -> Result<Self> {
-        let store = Store::open(&folder.join("store"), &resources.stores, false)?;
-        let files = Files { folder: folder.join("rowgroups"), cache: resources.segments.clone() };
+        let store = Arc::new(Store::open(&folder.join("store"), &resources.stores, false)?);
+        let files = Files::new(folder.join("rowgroups"), &store, &resources.segments)?;
         let version = Arc::new(recovery::recover(&store, &files)?);
         Ok(Self {
             id,
             name: name.to_owned(),
             oids: Counter::open(&store, OID_COUNTER, FIRST_USER_OID.into())?,
-            runs: Counter::open(&store, RUN_COUNTER, 1)?,
             store,
             files,
             locks: Locks::default(),
             sequences: Sequences::default(),
+replicas: Replicas::default(),
+statistics: moka::sync::Cache::new(STATISTICS_CACHED_MAX),
+has_failed: AtomicBool::new(false),
             run_bytes_max: resources.run_bytes_max,
             logged: Mutex::new(version.clone()),
             published: RwLock::new(version),
@@ -153,20 +164,19 @@ impl Database {
         })
     }
 
-    pub(crate) fn new_run(&self) -> Result<RunId> {
-        self.runs.next(&self.store)
-    }
-
-    pub(crate) fn peek_run(&self) -> RunId {
-        self.runs.peek()
-    }
-
     pub(crate) fn new_transaction_id(&self) -> TransactionId {
         self.transactions.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub(crate) fn request_move(self: &Arc<Self>, table: Oid) {
-        self.mover.push(self, table);
+    /// Asks the tuple mover to look at a table once it is quiet, and if it is urgent also now.
+    pub(crate) fn request_visit(self: &Arc<Self>, table: Oid, is_urgent: bool) {
+        self.mover.push(self, table, is_urgent);
+    }
+
+    /// Empties the segment cache, which all databases share.
+    pub fn drop_clean_buffers(&self) {
+        self.files.cache.clear();
+        self.replicas.clear();
     }
 
     pub(crate) fn connections(&self) -> usize {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Warehouse ─ Connection ─ Transaction ─┬ Writer   rows in: to the deltastore or to a file
-//!     │                                 └ Reader   rows out: chunks, and statistics
+//!     │                                 └ Reader   rows out: chunks, lookups and statistics
 //!  Database: one RocksDB, a folder of Parquet files, and the latest committed version
 //! ```
 //!
@@ -24,6 +24,8 @@ mod warehouse;
 pub use catalog::*;
 pub use database::{Connection, Database};
 pub use format::hash::{distribute, distributes_alike, distribution_of};
-pub use rows::{Chunk, ColumnStatistics, TableStatistics};
-pub use transaction::{Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer};
+pub use format::key::compare as compare_keys;
+pub use format::records::Cause;
+pub use rows::{Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo, TableStatistics, Usage};
+pub use transaction::{Interrupt, Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer};
 pub use warehouse::{DatabaseInfo, Login, MASTER, Options, Warehouse};

@@ -89,9 +89,20 @@ impl Store {
         prefix: &[u8],
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut cursor = self.cursor(prefix);
-        while let Some((key, value)) = cursor.item() {
-            visit(&key[prefix.len()..], value)?;
+        self.scan_from(prefix, &[], |key, value| visit(key, value).map(|()| true))
+    }
+
+    /// As `scan`, from the first key whose rest is not less than `from`, while `visit` says so.
+    pub fn scan_from(
+        &self,
+        prefix: &[u8],
+        from: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut cursor = self.cursor_from(prefix, &[prefix, from].concat());
+        while let Some((key, value)) = cursor.item()
+            && visit(&key[prefix.len()..], value)?
+        {
             cursor.next();
         }
         cursor.status().map_err(|error| self.error(&error))
@@ -125,11 +136,30 @@ impl Store {
         Ok(())
     }
 
+    /// Writes `batch` with the deletion of every key with this prefix, and if those are many gives
+    /// their space back at once, instead of at some later compaction.
+    pub fn remove_prefix(&self, prefix: &[u8], mut batch: WriteBatch) -> Result<()> {
+        self.delete_prefix(prefix, &mut batch)?;
+        let is_large = batch.len() > POINT_DELETES_MAX;
+        self.write(batch)?;
+        if !is_large {
+            return Ok(());
+        }
+        // Whatever named these keys must be gone for good before they are.
+        self.sync()?;
+        let end = [prefix, &[u8::MAX]].concat();
+        self.db.delete_file_in_range(prefix, &end).map_err(|error| self.error(&error))
+    }
+
     fn cursor(&self, prefix: &[u8]) -> DBRawIterator<'_> {
+        self.cursor_from(prefix, prefix)
+    }
+
+    fn cursor_from(&self, prefix: &[u8], start: &[u8]) -> DBRawIterator<'_> {
         let mut options = ReadOptions::default();
         options.set_iterate_upper_bound(successor(prefix));
         let mut cursor = self.db.raw_iterator_opt(options);
-        cursor.seek(prefix);
+        cursor.seek(start);
         cursor
     }
 
@@ -183,10 +213,5 @@ impl Counter {
         }
         reserved.start += 1;
         Ok(reserved.start - 1)
-    }
-
-    /// Every number handed out so far is less than this.
-    pub fn peek(&self) -> u64 {
-        self.reserved.lock().start
     }
 }

@@ -39,6 +39,8 @@ pub struct Options {
     pub segment_cache_bytes: u64,
     /// For RocksDB's block cache and write buffers, over all databases.
     pub row_cache_bytes: u64,
+    /// How long a table goes without changes before the tuple mover tidies it.
+    pub quiet_time: Duration,
 }
 
 /// Has no `Debug`, so that the verifier cannot reach a log.
@@ -79,7 +81,7 @@ impl Warehouse {
             segments: SegmentCache::new(options.segment_cache_bytes),
             run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
                 as usize,
-            mover: mover::Requests::default(),
+            mover: mover::Requests::new(options.quiet_time),
         };
         let folder = directory.database(MASTER_ID);
         if !directory.is_formatted()? {
@@ -209,6 +211,8 @@ impl Warehouse {
         let folder = self.directory.database(id);
         let database = Arc::new(Database::open(id, &name, &folder, &self.resources)?);
         open.insert(id, database.clone());
+        // The last start may have left work undone.
+        database.latest().catalog.tables().for_each(|it| database.request_visit(it.id, false));
         Ok(Connection::new(database))
     }
 

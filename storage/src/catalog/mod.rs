@@ -3,19 +3,24 @@
 //! A [`Catalog`] is built of persistent maps: a copy costs nothing and a change costs a few nodes,
 //! so each snapshot and each savepoint simply keeps its own.
 
+mod design;
 mod objects;
+mod partition;
 mod table;
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
 
 pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
 pub use table::{
     Check, Column, ColumnNumber, Distribution, ForeignKey, Identity, Index, IndexColumn, Key,
-    KeyKind, Partition, PartitionId, Table,
+    KeyKind, Table,
 };
-pub(crate) use table::{Field, FieldId};
+pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
+pub use partition::{Partition, PartitionId};
+pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 
 pub type Oid = u32;
 
@@ -32,10 +37,20 @@ pub struct Catalog {
     schema_names: OrdMap<String, Oid>,
     /// By schema, then by name.
     relation_names: OrdMap<Oid, OrdMap<String, Oid>>,
+    /// The schema, name and OID of each index that is no key's. Tables may repeat these names.
+    index_names: OrdSet<(Oid, String, Oid)>,
     /// The table of each index.
     index_tables: OrdMap<Oid, Oid>,
     /// Pairs of a relation and an object that refers to it.
     dependencies: OrdSet<(Oid, Oid)>,
+    times: OrdMap<Oid, Times>,
+}
+
+/// When an object was made and last altered, in microseconds since 1970.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Times {
+    pub created: i64,
+    pub modified: i64,
 }
 
 impl Catalog {
@@ -46,6 +61,18 @@ impl Catalog {
     /// Every object, in the order of creation.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.values()
+    }
+
+    /// `None` for what a database has from its start.
+    pub fn times(&self, id: Oid) -> Option<Times> {
+        self.times.get(&id).copied()
+    }
+
+    pub(crate) fn set_times(&mut self, id: Oid, times: Option<Times>) {
+        match times {
+            Some(times) => self.times.insert(id, times),
+            None => self.times.remove(&id),
+        };
     }
 
     /// Whether the two are copies of one version, so that what was derived from one fits the other.
@@ -117,13 +144,24 @@ impl Catalog {
     }
 
     pub fn relation_named(&self, schema: Oid, name: &str) -> Option<Relation> {
-        self.relation(*self.relation_names.get(&schema)?.get(name)?)
+        match self.relation_names.get(&schema)?.get(name) {
+            Some(id) => self.relation(*id),
+            None => self.indexes_named(schema, name).next(),
+        }
     }
 
-    /// The relations of one schema, indexes included, by name.
+    /// The indexes of this name, other than those of keys, on all the schema's tables.
+    pub fn indexes_named(&self, schema: Oid, name: &str) -> impl Iterator<Item = Relation> {
+        let named = (schema, name.to_owned(), Oid::MIN)..=(schema, name.to_owned(), Oid::MAX);
+        self.index_names.range(named).filter_map(|(.., id)| self.relation(*id))
+    }
+
+    /// The relations of one schema, by name, and then its indexes.
     pub fn relations_in(&self, schema: Oid) -> impl Iterator<Item = Relation> {
         let names = self.relation_names.get(&schema).into_iter().flat_map(OrdMap::values);
-        names.filter_map(|id| self.relation(*id))
+        let indexes = self.index_names.range((schema, String::new(), Oid::MIN)..);
+        let indexes = indexes.take_while(move |it| it.0 == schema).map(|(.., id)| id);
+        names.chain(indexes).filter_map(|id| self.relation(*id))
     }
 
     /// The views that read this relation, the other tables with a foreign key to it, and the
@@ -153,7 +191,11 @@ impl Catalog {
         if let Some(schema) = object.schema() {
             let names = self.relation_names.entry(schema).or_default();
             for (relation, name) in object.relation_names() {
-                names.insert(name.to_owned(), relation);
+                if object.has_plain_index(relation) {
+    self.index_names.insert((schema, name.to_owned(), relation));
+} else {
+    names.insert(name.to_owned(), relation);
+}
                 if relation != id {
                     self.index_tables.insert(relation, id);
                 }
@@ -177,7 +219,8 @@ impl Catalog {
                 if names.get(name) == Some(&relation) {
                     names.remove(name);
                 }
-                self.index_tables.remove(&relation);
+                self.index_names.remove(&(schema, name.to_owned(), relation));
+self.index_tables.remove(&relation);
             }
             if names.is_empty() {
                 self.relation_names.remove(&schema);

@@ -148,6 +148,11 @@ impl Object {
         }
     }
 
+    /// Whether it is a table with this index, which is no key's.
+    pub(crate) fn has_plain_index(&self, id: Oid) -> bool {
+        matches!(self, Self::Table(table) if table.indexes.iter().any(|index| index.id == id))
+    }
+
     /// The other relations that it cannot exist without, each with the columns it needs.
     pub(crate) fn references(&self) -> Vec<(Oid, &[ColumnNumber])> {
         let mut references: Vec<(Oid, &[ColumnNumber])> = match self {

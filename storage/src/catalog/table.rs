@@ -1,18 +1,12 @@
 //! A table's definition.
-//!
-//! Rows belong to partitions, not to the table, and are stored as numbered fields, not columns.
-//! Each partition maps the table's columns to its fields. So TRUNCATE is a new partition id, DROP
-//! COLUMN forgets a field, and ADD COLUMN names a field that older rows lack and a value for them.
 
 use serde::{Deserialize, Serialize};
 use threescore_types::{SqlType, Value};
 
-use super::Oid;
+use super::{Oid, Partition, Partitioning, Storage, partition};
 
 /// PostgreSQL's `attnum`: counted from 1, and never reused within a table.
 pub type ColumnNumber = i16;
-pub type PartitionId = u64;
-pub(crate) type FieldId = u16;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Table {
@@ -28,7 +22,12 @@ pub struct Table {
     pub keys: Vec<Key>,
     pub foreign_keys: Vec<ForeignKey>,
     pub indexes: Vec<Index>,
+    pub storage: Storage,
+    /// The clustered index's name, if it was given one.
+    pub storage_name: Option<String>,
+    pub partitioning: Option<Partitioning>,
     /// Kept in step with the columns by `Transaction::put_table`.
+    #[serde(with = "partition")]
     pub partitions: Vec<Partition>,
     pub owner: Oid,
     pub comment: Option<String>,
@@ -52,6 +51,8 @@ pub struct Column {
 pub enum Identity {
     Always,
     ByDefault,
+    /// Synapse's `IDENTITY`: as `Always`, but an INSERT without a column list passes over it.
+    Skipped,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,25 +141,6 @@ pub struct IndexColumn {
     pub nulls_first: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Partition {
-    pub id: PartitionId,
-    /// One for each of the table's columns, in their order, which is also that of the ids.
-    pub(crate) fields: Vec<Field>,
-    /// The id that the next new field gets.
-    pub(crate) next_field: FieldId,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Field {
-    pub id: FieldId,
-    pub column: ColumnNumber,
-    pub ty: SqlType,
-    /// The value of rows that were written before the field existed.
-    #[serde(with = "crate::format::value")]
-    pub fill: Value,
-}
-
 impl Column {
     /// A nullable column without a default.
     pub fn new(id: ColumnNumber, name: impl Into<String>, ty: SqlType) -> Self {
@@ -189,7 +171,10 @@ impl Table {
             keys: Vec::new(),
             foreign_keys: Vec::new(),
             indexes: Vec::new(),
-            partitions: Vec::new(),
+storage: Storage::default(),
+storage_name: None,
+partitioning: None,
+partitions: Vec::new(),
             owner,
             comment: None,
         }
@@ -199,9 +184,7 @@ impl Table {
     pub fn add_column(&mut self, mut column: Column, fill: Value) -> ColumnNumber {
         self.last_column += 1;
         column.id = self.last_column;
-        for partition in &mut self.partitions {
-            partition.add_field(&column, fill.clone());
-        }
+        partition::edit_forms(&mut self.partitions, |form| form.add_field(&column, fill.clone()));
         self.columns.push(column);
         self.last_column
     }
@@ -223,30 +206,8 @@ impl Table {
         self.keys.iter().filter(|key| key.enforced)
     }
 
-    /// The one partition that every stored table has.
-    pub(crate) fn partition(&self) -> &Partition {
-        &self.partitions[0]
-    }
-
-    /// Whether this key index of this partition is in use.
-    pub(crate) fn has_index(&self, partition: PartitionId, index: Oid) -> bool {
-        self.partition().id == partition && self.enforced_keys().any(|key| key.index == index)
-    }
-
     pub(crate) fn index_names(&self) -> impl Iterator<Item = (Oid, &str)> {
         let keys = self.keys.iter().map(|key| (key.index, key.name.as_str()));
         keys.chain(self.indexes.iter().map(|index| (index.id, index.name.as_str())))
-    }
-}
-
-impl Partition {
-    pub(crate) fn add_field(&mut self, column: &Column, fill: Value) {
-        self.fields.push(Field {
-            id: self.next_field,
-            column: column.id,
-            ty: column.ty.clone(),
-            fill,
-        });
-        self.next_field += 1;
     }
 }

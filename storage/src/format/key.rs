@@ -3,6 +3,8 @@
 //! Each value is a marker and a payload that says where it ends, so keys of several columns are
 //! simply joined.
 
+use std::cmp::Ordering;
+
 use threescore_types::{Decimal, Result, SqlType, Value, json};
 
 const END_OF_LIST: u8 = 0;
@@ -45,6 +47,18 @@ pub(crate) fn encode(value: &Value, ty: &SqlType, out: &mut Vec<u8>) -> Result<(
         }
     }
     Ok(())
+}
+
+/// The order of two values' keys.
+pub fn compare(left: &Value, right: &Value, ty: &SqlType) -> Ordering {
+    if !matches!(left, Value::Text(_) | Value::List(_)) {
+        return left.compare(right);
+    }
+    let key = |value| {
+        let mut bytes = Vec::new();
+        encode(value, ty, &mut bytes).map(|()| bytes).ok()
+    };
+    key(left).cmp(&key(right))
 }
 
 /// SQL has one zero and one NaN.

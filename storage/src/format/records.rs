@@ -9,7 +9,7 @@ use threescore_types::{Result, SqlError, Value, sql_error};
 
 use super::value;
 use crate::catalog::{FieldId, Oid, PartitionId};
-use crate::rows::{Layout, RowId, RunId, Summary};
+use crate::rows::{IndexedFields, Layout, RowId, RunId, Summary};
 
 /// The first byte of a key.
 #[derive(Clone, Copy)]
@@ -22,7 +22,12 @@ pub(crate) enum Space {
     Logins = b'l',
     Counters = b'n',
     Partitions = b'p',
+    /// By the id of their set.
+    Pages = b'r',
     Sequences = b's',
+    Times = b't',
+    /// By the id of their pages.
+    Indexes = b'x',
 }
 
 /// The byte after a partition's id.
@@ -32,7 +37,6 @@ pub(crate) enum Part {
     DeltaRows = b'd',
     Files = b'f',
     Deletions = b'g',
-    KeyIndexes = b'k',
 }
 
 impl Space {
@@ -41,6 +45,10 @@ impl Space {
     }
 
     pub fn key(self, id: Oid) -> Vec<u8> {
+        [&[self as u8][..], &id.to_be_bytes()].concat()
+    }
+
+    pub fn wide_key(self, id: u64) -> Vec<u8> {
         [&[self as u8][..], &id.to_be_bytes()].concat()
     }
 }
@@ -57,7 +65,7 @@ impl Part {
 }
 
 pub(crate) fn partition_prefix(partition: PartitionId) -> Vec<u8> {
-    [&[Space::Partitions as u8][..], &partition.to_be_bytes()].concat()
+    Space::Partitions.wide_key(partition)
 }
 
 pub(crate) fn delta_key(partition: PartitionId, distribution: usize, row: RowId) -> Vec<u8> {
@@ -72,19 +80,56 @@ pub(crate) fn deletions_key(partition: PartitionId, run: RunId, group: usize) ->
     Part::Deletions.key(partition, &run.to_be_bytes(), &(group as u32).to_be_bytes())
 }
 
-pub(crate) fn index_prefix(partition: PartitionId, index: Oid) -> Vec<u8> {
-    Part::KeyIndexes.key(partition, &index.to_be_bytes(), &[])
-}
-
-/// What the database knows of a Parquet file without opening it.
+/// What the database knows of a stored run without reading it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub size_bytes: u64,
-    pub footer: Extent,
+    /// `None` when the rows are in pages, not in a Parquet file.
+    pub footer: Option<Extent>,
     /// The field of each Parquet column.
     pub fields: Vec<FieldId>,
     pub groups: Vec<GroupManifest>,
     pub summary: Summary,
+    pub origin: Origin,
+}
+
+/// How a run came to be.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub cause: Cause,
+    /// Whether more rows were coming, and did not fit in memory.
+    pub is_cut: bool,
+    /// Microseconds since 1970.
+    pub created: i64,
+    /// What its rows took as arrays.
+    pub memory_bytes: u64,
+}
+
+/// What wrote a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Load,
+    /// REBUILD, or a change of the table's design.
+    Build,
+    /// The tuple mover, from a deltastore.
+    Mover,
+    /// The tuple mover, from other runs.
+    Merge,
+    Reorganize,
+    /// REORGANIZE, from a deltastore that was still open.
+    Forced,
+}
+
+/// One complete index of one run.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct IndexRecord {
+    pub run: RunId,
+    pub on: IndexedFields,
+    pub entries: u64,
+    pub size_bytes: u64,
+    /// The least and the greatest key.
+    pub first: Vec<u8>,
+    pub last: Vec<u8>,
 }
 
 /// One Parquet row group.
@@ -95,7 +140,7 @@ pub(crate) struct GroupManifest {
 }
 
 /// Some bytes of a file, and their XXH3.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub offset: u64,
     pub length: u64,
@@ -142,13 +187,4 @@ pub(crate) fn put_delta_field(field: FieldId, value: &Value, out: &mut Vec<u8>) 
 
 pub(crate) fn take_delta_field(input: &mut &[u8]) -> Option<(FieldId, Value)> {
     Some((FieldId::from_le_bytes(value::take(input)?), value::decode(input)?))
-}
-
-/// An index entry's value is a list of row ids.
-pub(crate) fn encode_row_ids(ids: impl IntoIterator<Item = RowId>) -> Vec<u8> {
-    ids.into_iter().flat_map(RowId::to_le_bytes).collect()
-}
-
-pub(crate) fn decode_row_ids(bytes: &[u8]) -> impl Iterator<Item = RowId> {
-    bytes.as_chunks().0.iter().map(|id| RowId::from_le_bytes(*id))
 }

@@ -71,6 +71,18 @@ pub(crate) fn decode(input: &mut &[u8]) -> Option<Value> {
     })
 }
 
+/// As `decode`, without copying text.
+pub(crate) fn skip(input: &mut &[u8]) -> Option<()> {
+    match *input.first()? {
+        INT | FLOAT | NARROW_DECIMAL => take::<9>(input).map(drop),
+        TEXT | BYTES => {
+            let [_, length @ ..] = take::<5>(input)?;
+            input.split_off(..u32::from_le_bytes(length) as usize).map(drop)
+        }
+        _ => decode(input).map(drop),
+    }
+}
+
 pub(crate) fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     input.split_off(..N)?.try_into().ok()
 }

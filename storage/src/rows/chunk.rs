@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, Int64Array, UInt32Array};
+use bytes::Bytes;
 use roaring::RoaringBitmap;
 use threescore_types::{Result, Value};
 
-use super::{DeltaBlock, Layout, RowgroupFile, row_id};
+use super::{DeltaBlock, Layout, RowId, RowgroupFile, heap, row_id};
 use crate::catalog::Field;
 use crate::format::records::Bounds;
 use crate::segment::Segment;
@@ -56,35 +57,72 @@ impl Piece {
         self.layout().rows() - self.deleted.as_ref().map_or(0, |deleted| deleted.len() as usize)
     }
 
+    pub fn row_id(&self, position: u32) -> RowId {
+        match &self.block {
+            Block::Stored { file, first, .. } => row_id(file.run, first + position),
+            Block::Delta(block) => block.ids[position as usize],
+        }
+    }
+
+    pub fn live_positions(&self, rows: Range<usize>) -> UInt32Array {
+        rows.filter(|&row| self.is_live(row)).map(|row| row as u32).collect::<Vec<_>>().into()
+    }
+
     pub fn is_live(&self, position: usize) -> bool {
         self.deleted.as_ref().is_none_or(|deleted| !deleted.contains(position as u32))
     }
 }
 
-/// One Parquet row group, or some of the deltastore. Its rows are ordered by distribution.
+/// One row group, some of the deltastore, or the rows of either that an index has found. Its rows
+/// are ordered by distribution.
 pub struct Chunk {
     piece: Piece,
     /// One for each of the table's columns.
     fields: Arc<[Field]>,
+    picked: Option<Box<Picked>>,
+}
+
+/// Some live rows of a piece.
+struct Picked {
+    positions: UInt32Array,
+    layout: Layout,
+    /// Rows in pages are read once for all their columns.
+    records: OnceLock<Result<Vec<Bytes>>>,
+    segments: Vec<OnceLock<Result<Arc<Segment>>>>,
 }
 
 impl Chunk {
     pub(crate) fn new(piece: &Piece, fields: &Arc<[Field]>) -> Self {
-        Self { piece: piece.clone(), fields: fields.clone() }
+        Self { piece: piece.clone(), fields: fields.clone(), picked: None }
+    }
+
+    /// Just the rows at these positions, which ascend.
+    pub(crate) fn picked(piece: &Piece, fields: &Arc<[Field]>, positions: Vec<u32>) -> Self {
+        let picked = Picked {
+            layout: piece.layout().pick(&positions),
+            positions: positions.into(),
+            records: OnceLock::new(),
+            segments: vec![OnceLock::new(); fields.len()],
+        };
+        Self { picked: Some(Box::new(picked)), ..Self::new(piece, fields) }
+    }
+
+    fn layout(&self) -> &Layout {
+        self.picked.as_ref().map_or_else(|| self.piece.layout(), |picked| &picked.layout)
     }
 
     /// Deleted ones included.
     pub fn rows(&self) -> usize {
-        self.piece.layout().rows()
+        self.layout().rows()
     }
 
     pub fn range(&self, distribution: usize) -> Range<usize> {
-        self.piece.layout().range(distribution)
+        self.layout().range(distribution)
     }
 
     /// Positions in this chunk.
     pub fn deleted(&self) -> Option<&RoaringBitmap> {
-        self.piece.deleted.as_deref()
+        self.piece.deleted.as_deref().filter(|_| self.picked.is_none())
     }
 
     /// No value of the column lies outside these, though it may be NULL.
@@ -92,8 +130,7 @@ impl Chunk {
         let field = &self.fields[column];
         let stored = match &self.piece.block {
             Block::Stored { file, group, .. } => {
-                (file.manifest.fields.binary_search(&field.id).ok())
-                    .map(|column| &file.manifest.groups[*group].columns[column].1)
+                file.column_of(field).map(|column| &file.manifest.groups[*group].columns[column].1)
             }
             Block::Delta(block) => block.bounds(field),
         };
@@ -103,34 +140,42 @@ impl Chunk {
     }
 
     pub fn segment(&self, column: usize) -> Result<Arc<Segment>> {
+        let Some(picked) = &self.picked else { return self.whole_segment(column) };
+        let read = || Ok(Arc::new(Segment::Plain(self.picked_values(picked, column)?)));
+        picked.segments[column].get_or_init(read).clone()
+    }
+
+    fn whole_segment(&self, column: usize) -> Result<Arc<Segment>> {
         let field = &self.fields[column];
         let stored = match &self.piece.block {
             Block::Stored { file, group, .. } => {
-                (file.manifest.fields.binary_search(&field.id).ok())
-                    .map(|column| file.segment(*group, column, &field.ty))
-                    .transpose()?
+                file.column_of(field).map(|it| file.segment(*group, it, &field.ty)).transpose()?
             }
             Block::Delta(block) => block.segment(field),
         };
-        stored.map_or_else(|| Ok(Arc::new(Segment::Plain(field.filled(self.rows())?))), Ok)
+        let filled = || Ok(Arc::new(Segment::Plain(field.filled(self.piece.layout().rows())?)));
+        stored.map_or_else(filled, Ok)
+    }
+
+    fn picked_values(&self, picked: &Picked, column: usize) -> Result<ArrayRef> {
+        let field = &self.fields[column];
+        if let Block::Stored { file, group, first } = &self.piece.block {
+            let Some(stored) = file.column_of(field) else { return field.filled(self.rows()) };
+            if let Some(pages) = file.pages.as_ref().filter(|_| !file.is_cached(*group, stored)) {
+                let positions = picked.positions.values().iter().map(|row| first + row);
+                let records = picked.records.get_or_init(|| heap::read_rows(pages, positions));
+                return heap::column_of(records.as_ref().map_err(Clone::clone)?, stored, &field.ty);
+            }
+        }
+        self.whole_segment(column)?.take(&picked.positions)
     }
 
     pub fn row_ids(&self, rows: Range<usize>) -> Int64Array {
-        match &self.piece.block {
-            Block::Stored { file, first, .. } => {
-                Int64Array::from_iter_values(rows.map(|row| row_id(file.run, first + row as u32)))
-            }
-            Block::Delta(block) => block.ids[rows].to_vec().into(),
-        }
-    }
-
-    pub(crate) fn live_positions(&self) -> UInt32Array {
-        let live = (0..self.rows()).filter(|&row| self.piece.is_live(row));
-        UInt32Array::from_iter_values(live.map(|row| row as u32))
-    }
-
-    pub(crate) fn take(&self, column: usize, positions: &UInt32Array) -> Result<ArrayRef> {
-        self.segment(column)?.take(positions)
+        let ids = rows.map(|row| match &self.picked {
+            Some(picked) => self.piece.row_id(picked.positions.value(row)),
+            None => self.piece.row_id(row as u32),
+        });
+        Int64Array::from_iter_values(ids)
     }
 }
 

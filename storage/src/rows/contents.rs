@@ -7,12 +7,13 @@ use roaring::RoaringBitmap;
 use threescore_types::Result;
 
 use super::{
-    Block, DeltaBlock, Piece, RowId, RowgroupFile, RunId, Summary, position_of, row_id, run_of,
+    Block, DELTA_ROWS_MAX, DeltaBlock, Piece, Source, RowId, RowgroupFile, RunId, Summary, position_of, row_id, run_of,
 };
 use crate::catalog::Field;
 
 /// A delta block with no more rows than this takes in the next one, however small that is.
 const SMALL_BLOCK_ROWS: usize = 256;
+const DELTA_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Clone, Default)]
 pub(crate) struct Contents {
@@ -22,10 +23,6 @@ pub(crate) struct Contents {
     /// Without the deleted ones.
     pub rows: u64,
     pub summary: Arc<Summary>,
-    /// Counts the commits that changed rows, as opposed to moving them.
-    pub data_version: u64,
-    /// Rows deleted since the key indexes were last swept.
-    pub stale_keys: u64,
 }
 
 #[derive(Clone)]
@@ -38,13 +35,53 @@ pub(crate) struct StoredRun {
 }
 
 impl StoredRun {
-    fn locate(&self, position: u32) -> (usize, usize) {
+    /// `deleted` gives each row group's deleted rows.
+    pub fn new(file: Arc<RowgroupFile>, mut deleted: impl FnMut(usize) -> Option<RoaringBitmap>) -> Self {
+        let mut run = Self { file: file.clone(), pieces: Vec::new(), starts: Vec::new() };
+        let mut first = 0;
+        for (group, manifest) in file.manifest.groups.iter().enumerate() {
+            let block = Block::Stored { file: file.clone(), group, first };
+            run.pieces.push(Piece { block, deleted: deleted(group).map(Arc::new) });
+            run.starts.push(first);
+            first += manifest.layout.rows() as u32;
+        }
+        run
+    }
+
+    /// The row group of a position, and its place there.
+    pub fn locate(&self, position: u32) -> (usize, usize) {
         let group = self.starts.partition_point(|&start| start <= position) - 1;
         (group, (position - self.starts[group]) as usize)
     }
 
-    fn live_rows(&self) -> u64 {
+    /// Deleted ones included.
+    pub fn rows(&self) -> u64 {
+        self.file.manifest.summary.rows
+    }
+
+    pub fn live_rows(&self) -> u64 {
         self.pieces.iter().map(|piece| piece.live_rows() as u64).sum()
+    }
+
+    /// What its live rows would take as arrays.
+    pub fn live_bytes(&self) -> u64 {
+        self.file.manifest.origin.memory_bytes * self.live_rows() / self.rows()
+    }
+
+    fn delete(&mut self, positions: &RoaringBitmap) -> RoaringBitmap {
+        let mut found = RoaringBitmap::new();
+        for (piece, &start) in self.pieces.iter_mut().zip(&self.starts) {
+            let within = positions.range(start..start + piece.layout().rows() as u32);
+            let mut fresh: RoaringBitmap = within.map(|position| position - start).collect();
+            if let Some(deleted) = &piece.deleted {
+                fresh -= &**deleted;
+            }
+            if !fresh.is_empty() {
+                found.extend(fresh.iter().map(|row| row + start));
+                *Arc::make_mut(piece.deleted.get_or_insert_default()) |= fresh;
+            }
+        }
+        found
     }
 }
 
@@ -65,6 +102,20 @@ impl Contents {
         self.deltas().map(|(block, _)| block.bytes).sum()
     }
 
+    pub fn delta_rows(&self) -> usize {
+        self.deltas.iter().map(Piece::live_rows).sum()
+    }
+
+    /// Whether the deltastore is full, and waits for the tuple mover.
+    pub fn is_delta_closed(&self) -> bool {
+        self.delta_rows() >= DELTA_ROWS_MAX || self.delta_bytes() >= DELTA_BYTES_MAX
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = Source<'_>> {
+        let deltas = self.deltas().map(|(block, piece)| Source::Delta(block, piece));
+        self.files().map(Source::Run).chain(deltas)
+    }
+
     pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
         let pieces = self.files().flat_map(|run| &run.pieces).chain(&self.deltas);
         pieces.filter(|piece| piece.live_rows() > 0)
@@ -82,23 +133,10 @@ impl Contents {
         (position < piece.layout().rows() && piece.is_live(position)).then_some((piece, position))
     }
 
-    /// `deleted` gives each row group's deleted rows.
-    pub fn add_file(
-        &mut self,
-        file: Arc<RowgroupFile>,
-        mut deleted: impl FnMut(usize) -> Option<RoaringBitmap>,
-    ) {
-        let mut run = StoredRun { file: file.clone(), pieces: Vec::new(), starts: Vec::new() };
-        let mut first = 0;
-        for (group, manifest) in file.manifest.groups.iter().enumerate() {
-            let block = Block::Stored { file: file.clone(), group, first };
-            run.pieces.push(Piece { block, deleted: deleted(group).map(Arc::new) });
-            run.starts.push(first);
-            first += manifest.layout.rows() as u32;
-        }
+    pub fn add_run(&mut self, run: StoredRun) {
         self.rows += run.live_rows();
-        Arc::make_mut(&mut self.summary).merge(&file.manifest.summary);
-        self.files.insert(file.run, Arc::new(run));
+        Arc::make_mut(&mut self.summary).merge(&run.file.manifest.summary);
+        self.files.insert(run.file.run, Arc::new(run));
     }
 
     pub fn add_delta(&mut self, block: DeltaBlock, fields: &[Field]) -> Result<()> {
@@ -140,12 +178,7 @@ impl Contents {
         let mut found = RoaringBitmap::new();
         if let Some(stored) = self.files.get_mut(&run) {
             let stored = Arc::make_mut(stored);
-            for position in positions {
-                let (group, row) = stored.locate(position);
-                if mark_deleted(&mut stored.pieces[group], row) {
-                    found.insert(position);
-                }
-            }
+            found = stored.delete(positions);
             if stored.live_rows() == 0 {
                 self.files.remove(&run);
             }
@@ -174,6 +207,5 @@ impl Contents {
 }
 
 fn mark_deleted(piece: &mut Piece, position: usize) -> bool {
-    position < piece.layout().rows()
-        && Arc::make_mut(piece.deleted.get_or_insert_default()).insert(position as u32)
+Arc::make_mut(piece.deleted.get_or_insert_default()).insert(position as u32)
 }

@@ -10,6 +10,7 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use threescore_types::{DISTRIBUTIONS, Result, SqlType, Value, array_of};
 
+use super::index::Indexes;
 use super::statistics::{FieldSummary, bounds_of};
 use super::{Layout, Piece, RowId, Run, Summary, row_id};
 use crate::catalog::{Field, FieldId};
@@ -20,6 +21,7 @@ pub(crate) struct DeltaBlock {
     pub layout: Layout,
     pub ids: Vec<RowId>,
     pub bytes: usize,
+    pub indexes: Indexes,
     /// Positions, in the order of their rows' ids.
     by_id: Vec<u32>,
     columns: Vec<DeltaColumn>,
@@ -43,16 +45,17 @@ impl DeltaBlock {
             segment: OnceLock::new(),
             bounds: OnceLock::new(),
         });
-        Self { layout, ids, bytes, by_id, columns: columns.collect() }
+        Self { layout, ids, bytes, indexes: Indexes::default(), by_id, columns: columns.collect() }
     }
 
+    /// The run must not be sorted.
     pub fn from_run(run: &Run) -> Result<Self> {
-        let rows = run.layout.rows();
+        let rows = run.rows();
         let arrays = run.gather(0..rows).zip(run.fields.iter());
         let arrays =
             arrays.map(|(array, field)| detach(array?, &field.ty)).collect::<Result<_>>()?;
         let ids = (0..rows as u32).map(|position| row_id(run.id, position)).collect();
-        Ok(Self::new(run.layout.clone(), ids, &run.fields, arrays))
+        Ok(Self::new(run.slabs[0].clone(), ids, &run.fields, arrays))
     }
 
     /// One block of the live rows of several, with exactly these fields.

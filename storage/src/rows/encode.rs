@@ -16,16 +16,15 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
-use threescore_types::{DISTRIBUTIONS, Result, SqlError};
+use threescore_types::{Result, SqlError};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::statistics::{FieldSummary, bounds_of};
-use super::{Files, Layout, RowgroupFile, Run, Summary, physical};
-use crate::format::records::{Bounds, Extent, GroupManifest, Manifest};
+use super::{Files, ROWGROUP_ROWS_MAX, RowgroupFile, Run, Summary, physical};
+use crate::format::records::{Bounds, Extent, GroupManifest, Manifest, Origin};
 
-/// Distributions share a row group until it has this many rows.
-const GROUP_ROWS_TARGET: usize = 131_072;
-const GROUP_ROWS_MAX: usize = 1_048_576;
+/// Zstandard's level for COLUMNSTORE_ARCHIVE.
+const ARCHIVE_LEVEL: i32 = 15;
 /// Past this many distinct integers, bit-packed differences are as small as a dictionary.
 const INTEGER_DICTIONARY_MAX: u64 = 256;
 const DICTIONARY_MAX: u64 = 16_384;
@@ -36,7 +35,7 @@ struct EncodedGroup {
 }
 
 /// Returns once the file is durable. It goes again unless a commit names it.
-pub(crate) fn write_file(run: &Run, files: &Files) -> Result<Arc<RowgroupFile>> {
+pub(super) fn write_file(run: &Run, origin: Origin, archive: bool, files: &Files) -> Result<Arc<RowgroupFile>> {
     let mut summaries = in_parallel(run.fields.len(), |column| {
         Ok(FieldSummary::count(run.fields[column].id, run.batches(column)))
     })?;
@@ -46,11 +45,11 @@ pub(crate) fn write_file(run: &Run, files: &Files) -> Result<Arc<RowgroupFile>> 
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let mut bytes = Vec::new();
     let (mut writer, factory) =
-        ArrowWriter::try_new(&mut bytes, schema.clone(), Some(properties(&schema, &summaries)))
+        ArrowWriter::try_new(&mut bytes, schema.clone(), Some(properties(&schema, &summaries, archive)))
             .and_then(ArrowWriter::into_serialized_writer)
             .map_err(encoding_error)?;
 
-    let ranges = group_ranges(&run.layout);
+    let (ranges, layouts): (Vec<_>, Vec<_>) = run.groups().into_iter().unzip();
     let encoded = in_parallel(ranges.len(), |group| {
         encode_group(run, ranges[group].clone(), &schema, &factory, group)
     })?;
@@ -71,43 +70,36 @@ pub(crate) fn write_file(run: &Run, files: &Files) -> Result<Arc<RowgroupFile>> 
         Extent { offset, length, checksum }
     };
     let mut groups = Vec::new();
-    for ((range, bounds), group) in ranges.iter().zip(bounds).zip(metadata.row_groups()) {
+    for ((layout, bounds), group) in layouts.into_iter().zip(bounds).zip(metadata.row_groups()) {
         summaries.iter_mut().zip(&bounds).for_each(|(summary, it)| summary.widen(it.as_ref()));
         let extents = group.columns().iter().map(ColumnChunkMetaData::byte_range).map(extent);
         let columns = extents.zip(bounds.into_iter().map(|it| it.filter(Bounds::is_small)));
-        groups.push(GroupManifest { layout: run.layout.slice(range), columns: columns.collect() });
+        groups.push(GroupManifest { layout, columns: columns.collect() });
     }
     let size_bytes = bytes.len() as u64;
     let manifest = Manifest {
         size_bytes,
-        footer: extent((footer_start, size_bytes - footer_start)),
+        footer: Some(extent((footer_start, size_bytes - footer_start))),
         fields: run.fields.iter().map(|field| field.id).collect(),
         groups,
-        summary: Summary::new(run.layout.rows(), summaries),
+        summary: Summary::new(run.rows(), summaries),
+origin,
     };
     files.create(run.id, manifest, &bytes)
 }
 
-fn properties(schema: &Schema, summaries: &[FieldSummary]) -> WriterProperties {
+fn properties(schema: &Schema, summaries: &[FieldSummary], archive: bool) -> WriterProperties {
+let level = ZstdLevel::try_new(ARCHIVE_LEVEL).ok().filter(|_| archive).unwrap_or_default();
     let mut builder = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(Compression::ZSTD(level))
         // The manifest has the bounds, and a column is always read whole.
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
-        .set_data_page_row_count_limit(GROUP_ROWS_MAX)
+        .set_data_page_row_count_limit(ROWGROUP_ROWS_MAX)
         .set_write_batch_size(8192);
     for (field, summary) in schema.fields().iter().zip(summaries) {
         let path = || ColumnPath::from(field.name().as_str());
-        let (dictionary_max, otherwise) = match field.data_type() {
-            DataType::Utf8View | DataType::BinaryView => {
-                (DICTIONARY_MAX, Encoding::DELTA_LENGTH_BYTE_ARRAY)
-            }
-            other if other.is_integer() || other.is_temporal() => {
-                (INTEGER_DICTIONARY_MAX, Encoding::DELTA_BINARY_PACKED)
-            }
-            DataType::Decimal64(..) => (INTEGER_DICTIONARY_MAX, Encoding::DELTA_BINARY_PACKED),
-            _ => (DICTIONARY_MAX, Encoding::PLAIN),
-        };
+        let (dictionary_max, otherwise) = encodings(field.data_type());
         builder = builder
             .set_column_dictionary_enabled(path(), summary.distinct() <= dictionary_max)
             .set_column_encoding(path(), otherwise);
@@ -115,20 +107,18 @@ fn properties(schema: &Schema, summaries: &[FieldSummary]) -> WriterProperties {
     builder.build()
 }
 
-fn group_ranges(layout: &Layout) -> Vec<Range<usize>> {
-    let mut ranges = Vec::new();
-    let mut start = 0;
-    for distribution in 0..DISTRIBUTIONS {
-        let end = layout.range(distribution).end;
-        let rest = layout.rows() - end;
-        // A short tail joins the group before it.
-        if rest == 0 || (end - start >= GROUP_ROWS_TARGET && rest >= GROUP_ROWS_TARGET / 2) {
-            let starts = (start..end).step_by(GROUP_ROWS_MAX);
-            ranges.extend(starts.map(|start| start..end.min(start + GROUP_ROWS_MAX)));
-            start = end;
+/// Up to how many distinct values a column has a dictionary, and its encoding past that.
+pub(super) fn encodings(ty: &DataType) -> (u64, Encoding) {
+    match ty {
+        DataType::Utf8View | DataType::BinaryView => {
+            (DICTIONARY_MAX, Encoding::DELTA_LENGTH_BYTE_ARRAY)
         }
+        other if other.is_integer() || other.is_temporal() => {
+            (INTEGER_DICTIONARY_MAX, Encoding::DELTA_BINARY_PACKED)
+        }
+        DataType::Decimal64(..) => (INTEGER_DICTIONARY_MAX, Encoding::DELTA_BINARY_PACKED),
+        _ => (DICTIONARY_MAX, Encoding::PLAIN),
     }
-    ranges
 }
 
 fn encode_group(

@@ -1,4 +1,4 @@
-//! Parquet files: their lifetime, and reading a column through the segment cache.
+//! Stored runs, in Parquet files or in pages: their lifetime, and reading a column through the segment cache.
 //!
 //! Every version that has rows in a file holds it by an `Arc`. When the last one lets go, and the
 //! latest commit no longer names the file, it is removed. No byte is decoded before its checksum,
@@ -22,9 +22,12 @@ use parquet::file::reader::{ChunkReader, Length};
 use threescore_types::{Result, SqlError, SqlType, sql_error};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{RunId, physical};
+use super::index::Indexes;
+use super::{PageSet, RunId, heap, physical};
+use crate::catalog::Field;
+use crate::store::{Counter, Store};
 use crate::format::directory::{self, file_error};
-use crate::format::records::{Extent, Manifest};
+use crate::format::records::{self, Extent, Manifest};
 use crate::segment::Segment;
 
 /// Decoded columns of all databases, bounded in bytes. The key is a file's serial number, a row
@@ -37,28 +40,80 @@ impl SegmentCache {
         let weigh = |_: &_, it: &Arc<Segment>| u32::try_from(it.size_bytes()).unwrap_or(u32::MAX);
         Self(moka::sync::Cache::builder().max_capacity(bytes).weigher(weigh).build())
     }
+
+    pub fn capacity_bytes(&self) -> u64 {
+        self.0.policy().max_capacity().unwrap_or(u64::MAX)
+    }
+
+    pub fn clear(&self) {
+        self.0.invalidate_all();
+    }
 }
 
-/// One database's folder of files.
+const RUN_COUNTER: u32 = 1;
+
+fn new_serial() -> u64 {
+    static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+    NEXT_SERIAL.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Where one database's stored runs are: a folder of files, and pages in its RocksDB.
 #[derive(Clone)]
 pub(crate) struct Files {
     pub folder: PathBuf,
+    pub store: Arc<Store>,
     pub cache: SegmentCache,
+    ids: Arc<Counter>,
+    serial: u64,
 }
 
 impl Files {
-    /// A file that a commit has named.
+    pub fn new(folder: PathBuf, store: &Arc<Store>, cache: &SegmentCache) -> Result<Self> {
+        let ids = Arc::new(Counter::open(store, RUN_COUNTER, 1)?);
+        Ok(Self { folder, store: store.clone(), cache: cache.clone(), ids, serial: new_serial() })
+    }
+
+    /// For a run, a set of pages or a partition.
+    pub fn new_id(&self) -> Result<u64> {
+        self.ids.next(&self.store)
+    }
+
+    /// Keeps in the cache something that is computed from a set of pages.
+    pub(super) fn derived(
+        &self,
+        pages: u64,
+        compute: impl FnOnce() -> Result<Segment>,
+    ) -> Result<Arc<Segment>> {
+        let cached = self.cache.0.try_get_with((self.serial, pages as usize, 0), || compute().map(Arc::new));
+        cached.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// A run that a commit has named.
     pub fn open(&self, run: RunId, manifest: Manifest) -> Arc<RowgroupFile> {
-        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
-        Arc::new(RowgroupFile {
+        let pages = manifest.footer.is_none().then(|| PageSet::new(run, &self.store));
+        self.assemble(run, manifest, pages, true)
+    }
+
+    pub(super) fn assemble(
+        &self,
+        run: RunId,
+        manifest: Manifest,
+        pages: Option<PageSet>,
+        named: bool,
+    ) -> Arc<RowgroupFile> {
+        let file = Arc::new(RowgroupFile {
             run,
             manifest,
+            pages,
+            indexes: Indexes::default(),
             path: self.folder.join(format!("{run}.parquet")),
-            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
-            named: AtomicBool::new(true),
+            serial: new_serial(),
+            named: AtomicBool::new(named),
             footer: OnceLock::new(),
             cache: self.cache.clone(),
-        })
+        });
+        file.set_named(named);
+        file
     }
 
     pub(super) fn create(
@@ -67,8 +122,7 @@ impl Files {
         manifest: Manifest,
         bytes: &[u8],
     ) -> Result<Arc<RowgroupFile>> {
-        let file = self.open(run, manifest);
-        file.set_named(false);
+        let file = self.assemble(run, manifest, None, false);
         directory::write_durably(&file.path, bytes)?;
         Ok(file)
     }
@@ -89,6 +143,9 @@ impl Files {
 pub(crate) struct RowgroupFile {
     pub run: RunId,
     pub manifest: Manifest,
+    /// The rows of a heap or clustered index, which has no file.
+    pub pages: Option<PageSet>,
+    pub indexes: Indexes,
     path: PathBuf,
     /// Unlike the run, unique over all databases.
     serial: u64,
@@ -101,11 +158,28 @@ impl RowgroupFile {
     /// Says whether the file must outlive its last reader.
     pub fn set_named(&self, named: bool) {
         self.named.store(named, Ordering::Release);
+        self.pages.iter().for_each(|pages| pages.set_named(named));
+    }
+
+    /// `None` if the rows are older than the field.
+    pub fn column_of(&self, field: &Field) -> Option<usize> {
+        self.manifest.fields.binary_search(&field.id).ok()
+    }
+
+    pub fn is_cached(&self, group: usize, column: usize) -> bool {
+        self.cache.0.contains_key(&(self.serial, group, column))
     }
 
     pub fn segment(&self, group: usize, column: usize, ty: &SqlType) -> Result<Arc<Segment>> {
         let decode = || {
-            let array = physical::unwrap(self.read_column(group, column)?, ty)?;
+            let array = match &self.pages {
+    None => physical::unwrap(self.read_column(group, column)?, ty)?,
+    Some(pages) => {
+        let rows = |group: usize| self.manifest.groups[group].layout.rows();
+        let first = (0..group).map(rows).sum();
+        heap::read_column(pages, first..first + rows(group), column, ty)?
+    }
+};
             Ok(Arc::new(Segment::encode(&array)))
         };
         let key = (self.serial, group, column);
@@ -135,8 +209,8 @@ impl RowgroupFile {
         if let Some(footer) = self.footer.get() {
             return Ok(footer);
         }
-        let footer =
-            ArrowReaderMetadata::load(&self.read(self.manifest.footer)?, Default::default())
+        let extent = self.manifest.footer.ok_or_else(|| records::damaged("rowgroup manifest"))?;
+        let footer = ArrowReaderMetadata::load(&self.read(extent)?, Default::default())
                 .map_err(|error| self.damaged(error))?;
         Ok(self.footer.get_or_init(|| footer))
     }
@@ -167,14 +241,18 @@ impl RowgroupFile {
 
 impl Drop for RowgroupFile {
     fn drop(&mut self) {
-        if self.footer.get().is_some() {
+        if self.footer.get().is_some() || self.pages.is_some() {
             for group in 0..self.manifest.groups.len() {
                 for column in 0..self.manifest.fields.len() {
                     self.cache.0.invalidate(&(self.serial, group, column));
                 }
             }
         }
-        if !*self.named.get_mut()
+        if *self.named.get_mut() {
+            return;
+        }
+        self.indexes.keep(&[]);
+        if self.pages.is_none()
             && let Err(error) = fs::remove_file(&self.path)
             && error.kind() != ErrorKind::NotFound
         {

@@ -2,8 +2,9 @@
 //!
 //! Rows arrive in *runs*: a small insert is one, and a load is cut into several. A row's id is its
 //! run and its place there, and is never used again. A small run joins the deltastore; a large one
-//! becomes a Parquet file. Either way it is held as immutable blocks, each ordered by distribution
-//! and paired with a bitmap of its deleted rows.
+//! is *stored*, as a Parquet file or, for a heap or clustered index, as pages in RocksDB. Either way
+//! it is held as immutable blocks, each ordered by distribution and paired with a bitmap of its
+//! deleted rows.
 //!
 //! ```text
 //! run 7   file 7.parquet   block: distributions 0..29   block: distributions 30..59
@@ -11,27 +12,41 @@
 //! run 9 ┴ deltastore       block: both runs' rows, merged
 //! ```
 
+mod build;
 mod chunk;
 mod contents;
 mod delta;
 mod encode;
 mod file;
+mod heap;
+mod index;
+mod keys;
 mod load;
+mod pages;
 mod physical;
+mod rowgroups;
+mod source;
 mod statistics;
 
 use std::ops::Range;
 
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use threescore_types::DISTRIBUTIONS;
 
+pub(crate) use build::Destination;
 pub use chunk::Chunk;
 pub(crate) use chunk::{Block, Piece};
-pub(crate) use contents::Contents;
+pub(crate) use contents::{Contents, StoredRun};
 pub(crate) use delta::DeltaBlock;
-pub(crate) use encode::write_file;
 pub(crate) use file::{Files, RowgroupFile, SegmentCache};
-pub(crate) use load::{Load, Run};
+pub use index::KeyRange;
+pub(crate) use index::{Index, IndexedFields, indexed_fields};
+pub(crate) use keys::{KeyColumn, Keys};
+pub(crate) use load::{Deal, Load, Run};
+pub(crate) use pages::PageSet;
+pub use rowgroups::{ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo, Usage};
+pub(crate) use source::Source;
 pub(crate) use statistics::Summary;
 pub use statistics::{ColumnStatistics, TableStatistics};
 
@@ -53,6 +68,14 @@ pub(crate) fn run_of(row: RowId) -> RunId {
 
 pub(crate) fn position_of(row: RowId) -> u32 {
     row as u32 & (RUN_ROWS_MAX as u32 - 1)
+}
+
+/// The positions of these rows in each of their runs.
+pub(crate) fn by_run(rows: &[RowId]) -> Vec<(RunId, RoaringBitmap)> {
+    let mut sorted = rows.to_vec();
+    sorted.sort_unstable();
+    let runs = sorted.chunk_by(|left, right| run_of(*left) == run_of(*right));
+    runs.map(|rows| (run_of(rows[0]), rows.iter().map(|row| position_of(*row)).collect())).collect()
 }
 
 /// Where each distribution's rows end.
@@ -79,6 +102,11 @@ impl Layout {
 
     pub fn distribution_at(&self, position: usize) -> usize {
         self.0.partition_point(|&end| end as usize <= position)
+    }
+
+    /// The layout of just the rows at these positions, which ascend.
+    pub fn pick(&self, positions: &[u32]) -> Self {
+        Self(self.0.iter().map(|&end| positions.partition_point(|&it| it < end) as u32).collect())
     }
 
     /// The layout of just these rows.

@@ -83,34 +83,39 @@ impl Summary {
         Some(&self.fields[index])
     }
 
-    /// False only if no row has this value in the field.
-    pub fn may_contain(&self, field: &Field, value: &Value) -> bool {
-        let bounds = self.field(field.id).and_then(|summary| summary.bounds.as_ref());
-        match (value, bounds) {
-            (Value::Int(_), Some(bounds)) if field.fill.is_null() => {
-                value.compare(&bounds.min).is_ge() && value.compare(&bounds.max).is_le()
-            }
-            _ => self.rows > 0,
-        }
+    fn nulls(&self, field: &Field) -> u64 {
+        let (rows, nulls) = self.field(field.id).map_or((0, 0), |it| (it.rows, it.nulls));
+        nulls + if field.fill.is_null() { self.rows - rows } else { 0 }
     }
 
-    /// Scaled to the rows that are left.
-    pub fn estimate(&self, field: &Field, live_rows: u64) -> ColumnStatistics {
-        let summary = self.field(field.id);
-        let filled = self.rows - summary.map_or(0, |it| it.rows);
-        let mut nulls = summary.map_or(0, |it| it.nulls);
-        let mut distinct = summary.map_or(0, FieldSummary::distinct);
-        let mut bounds = summary.and_then(|it| it.bounds.clone());
-        if field.fill.is_null() {
-            nulls += filled;
-        } else if filled > 0 {
+    pub fn has_nulls(&self, field: &Field) -> bool {
+        self.nulls(field) > 0
+    }
+
+    pub fn distinct(&self, field: &Field) -> u64 {
+        self.field(field.id).map_or(0, FieldSummary::distinct)
+    }
+
+    /// Of one column, from each summary with its field there, scaled to the rows that are left.
+    pub fn estimate(parts: &[(&Summary, &Field)], live_rows: u64) -> ColumnStatistics {
+        let mut fields = parts.iter().filter_map(|(summary, field)| summary.field(field.id));
+        let mut merged = fields.next().cloned();
+        merged.iter_mut().for_each(|merged| fields.by_ref().for_each(|other| merged.merge(other)));
+        let mut distinct = merged.as_ref().map_or(0, FieldSummary::distinct);
+        let mut bounds = merged.and_then(|it| it.bounds);
+        let filled = parts.iter().find(|(summary, field)| {
+            !field.fill.is_null() && summary.rows > summary.field(field.id).map_or(0, |it| it.rows)
+        });
+        if let Some((_, field)) = filled {
             distinct += 1;
             widen(&mut bounds, Bounds::of_constant(&field.fill, &field.ty).as_ref());
         }
         if let Some(Bounds { min: Value::Int(min), max: Value::Int(max) }) = &bounds {
             distinct = distinct.min(max.abs_diff(*min).saturating_add(1));
         }
-        let nulls = (nulls as f64 / self.rows.max(1) as f64 * live_rows as f64).round() as u64;
+        let rows: u64 = parts.iter().map(|(summary, _)| summary.rows).sum();
+        let nulls: u64 = parts.iter().map(|(summary, field)| summary.nulls(field)).sum();
+        let nulls = (nulls as f64 / rows.max(1) as f64 * live_rows as f64).round() as u64;
         let (min, max) = bounds.map(|it| (it.min, it.max)).unzip();
         ColumnStatistics { distinct: distinct.min(live_rows - nulls), nulls, min, max }
     }
@@ -150,7 +155,7 @@ impl FieldSummary {
     }
 }
 
-fn widen(bounds: &mut Option<Bounds>, other: Option<&Bounds>) {
+pub(super) fn widen(bounds: &mut Option<Bounds>, other: Option<&Bounds>) {
     let Some(other) = other else { return };
     let Some(bounds) = bounds else { return *bounds = Some(other.clone()) };
     if other.min.compare(&bounds.min).is_lt() {

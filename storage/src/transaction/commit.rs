@@ -5,24 +5,20 @@
 //! published only once it is durable.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use hashbrown::HashSet;
 use roaring::RoaringBitmap;
 use rocksdb::WriteBatch;
-use threescore_types::Result;
+use threescore_types::{Result, sql_error};
 
-use super::staging::{ObjectChange, PartitionChange, Staging};
+use super::staging::{ObjectChange, PartitionChange, Staging, partition_ids};
 use super::{concurrent_update, conflicts};
-use crate::catalog::{Object, Oid, Partition, PartitionId};
+use crate::catalog::{Object, Oid, PartitionId};
 use crate::database::{Database, Version};
 use crate::format::records::{self, Space};
 use crate::mover;
 use crate::rows::{Contents, RowgroupFile, RunId, row_id};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    Change,
-    Move,
-}
 
 struct Commit<'a> {
     database: &'a Database,
@@ -33,7 +29,7 @@ struct Commit<'a> {
     retired: Vec<Arc<RowgroupFile>>,
 }
 
-pub(super) fn commit(database: &Arc<Database>, staging: &Staging, purpose: Purpose) -> Result<()> {
+pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> {
     // What does not depend on the latest version is encoded before taking a turn.
     let mut batch = WriteBatch::default();
     for (partition, change) in &staging.partitions {
@@ -41,14 +37,26 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging, purpose: Purpo
     }
 
     let mut logged = database.logged.lock();
+    if database.has_failed.load(Ordering::Acquire) {
+        return Err(sql_error!(IoError, "the database takes no changes since a write to its log failed")
+            .hint("Check the disk, and restart the server."));
+    }
     let next = Version { number: logged.number + 1, ..Version::clone(&logged) };
     let mut commit = Commit { database, next, batch, durable: false, retired: Vec::new() };
     conflicts::apply(&mut commit.next.catalog, &staging.objects)?;
     for (id, change) in &staging.objects {
         commit.change_object(*id, change, &logged)?;
     }
+    // A partition that one table loses may have gone to another.
+    let changes = || staging.objects.values();
+    let kept: HashSet<_> = changes().flat_map(|it| &it.after).flat_map(partition_ids).collect();
+    for partition in changes().flat_map(|it| &it.before).flat_map(partition_ids) {
+        if !kept.contains(&partition) {
+            commit.drop_partition(partition)?;
+        }
+    }
     for (partition, change) in &staging.partitions {
-        commit.change_rows(*partition, change, purpose)?;
+        commit.change_rows(*partition, change)?;
     }
     // A write that fails may still be in the log, so from here only the next start may sweep.
     for run in staging.partitions.values().flat_map(|change| change.added.files()) {
@@ -62,14 +70,13 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging, purpose: Purpo
 
     // Publishing this version also publishes those before it, which may not be synced yet.
     if durable || database.latest().number + 1 < next.number {
-        database.store.sync()?;
+        // The commit may or may not be on disk, so none may build on it.
+        database.store.sync().inspect_err(|_| database.has_failed.store(true, Ordering::Release))?;
     }
     database.publish(&next);
     retired.iter().for_each(|file| file.set_named(false));
     for (partition, change) in &staging.partitions {
-        if mover::has_work(&next, *partition) {
-            database.request_move(change.table);
-        }
+        database.request_visit(change.table, mover::is_urgent(&next, *partition));
     }
     Ok(())
 }
@@ -106,38 +113,33 @@ impl Commit<'_> {
     fn change_object(&mut self, id: Oid, change: &ObjectChange, logged: &Version) -> Result<()> {
         self.durable |= change.before.as_ref().is_some_and(|it| !logged.catalog.is_temporary(it))
             || change.after.as_ref().is_some_and(|it| !self.next.catalog.is_temporary(it));
-        match &change.after {
-            Some(object) => self.batch.put(Space::Catalog.key(id), records::to_json(object)?),
-            None => self.batch.delete(Space::Catalog.key(id)),
-        }
         match (&change.before, &change.after) {
             (Some(Object::Sequence(before)), Some(Object::Sequence(after)))
                 if before.position_id() == after.position_id() => {}
             (Some(Object::Sequence(before)), _) => {
                 self.database.sequences.forget(before.position_id(), &mut self.batch)
             }
-            (Some(Object::Table(before)), after) => {
-                for partition in before.partitions_not_in(after.as_ref()) {
-                    self.drop_partition(partition)?;
-                }
-                let Some(Object::Table(after)) = after else { return Ok(()) };
-                for key in before.enforced_keys() {
-                    if after.enforced_keys().all(|kept| kept.index != key.index) {
-                        let index = records::index_prefix(before.partition().id, key.index);
-                        self.database.store.delete_prefix(&index, &mut self.batch)?;
-                    }
-                }
-            }
             _ => {}
         }
+        let times = change.after.as_ref().map(|_| change.times);
+        self.next.catalog.set_times(id, times);
+        if let Some(object) = &change.after {
+            self.batch.put(Space::Catalog.key(id), records::to_json(object)?);
+            self.batch.put(Space::Times.key(id), records::to_binary(&change.times)?);
+            self.next.data_versions.insert(id, self.next.number);
+            return Ok(());
+        }
+        self.batch.delete(Space::Catalog.key(id));
+        self.batch.delete(Space::Times.key(id));
+        self.next.data_versions.remove(&id);
+        self.database.replicas.forget(id);
         Ok(())
     }
 
     fn drop_partition(&mut self, partition: PartitionId) -> Result<()> {
-        if let Some(contents) = self.next.partitions.remove(&partition) {
-            self.next.delta_bytes -= contents.delta_bytes();
-            self.retired.extend(contents.files().map(|run| run.file.clone()));
-        }
+        let Some(contents) = self.next.partitions.remove(&partition) else { return Ok(()) };
+        self.next.delta_bytes -= contents.delta_bytes();
+        self.retired.extend(contents.files().map(|run| run.file.clone()));
         self.database.store.delete_prefix(&records::partition_prefix(partition), &mut self.batch)
     }
 
@@ -145,11 +147,10 @@ impl Commit<'_> {
         &mut self,
         id: PartitionId,
         change: &PartitionChange,
-        purpose: Purpose,
     ) -> Result<()> {
         let table = self.next.catalog.table(change.table).ok_or_else(concurrent_update)?.clone();
         let partition = table.partitions.iter().find(|partition| partition.id == id);
-        let Partition { fields, .. } = partition.ok_or_else(concurrent_update)?;
+        let fields = partition.ok_or_else(concurrent_update)?.fields();
         self.durable |= self.next.catalog.schema(table.schema).is_none_or(|it| !it.temporary);
 
         let mut contents = Contents::clone(&self.next.contents(id));
@@ -158,18 +159,12 @@ impl Commit<'_> {
         for (run, positions) in &change.deleted {
             self.delete_rows(id, &mut contents, *run, positions)?;
         }
-        if contents.rows == 0 || purpose == Purpose::Move || self.retired.len() > retired_before {
+        if contents.rows == 0 || !change.changes_data || self.retired.len() > retired_before {
             contents.summarize(fields);
         }
         contents.absorb(&change.added, fields)?;
-        if purpose == Purpose::Change {
-            contents.data_version += 1;
-            if table.enforced_keys().next().is_some() {
-                let deleted: u64 = change.deleted.values().map(|it| it.len()).sum();
-                contents.stale_keys += deleted;
-            }
-        } else if contents.needs_key_sweep() {
-            contents.stale_keys = 0;
+        if change.changes_data {
+            self.next.data_versions.insert(table.id, self.next.number);
         }
         self.next.delta_bytes += contents.delta_bytes();
         self.next.partitions.insert(id, Arc::new(contents));

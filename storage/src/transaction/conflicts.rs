@@ -41,10 +41,13 @@ pub(super) fn require_free_names(catalog: &Catalog, object: &Object) -> Result<(
         return Ok(());
     };
     let names = object.relation_names();
-    for (index, (_, name)) in names.iter().enumerate() {
-        let holder = catalog.relation_named(schema, name).map(|relation| match relation {
-            Relation::Index { table, .. } => table.id,
-            other => other.id(),
+    for (index, (id, name)) in names.iter().enumerate() {
+        let holder = catalog.relation_named(schema, name).and_then(|relation| match relation {
+            // The indexes of different tables may share a name.
+            Relation::Index { table, id: other, .. }
+                if object.has_plain_index(*id) && table.indexes.iter().any(|it| it.id == other) => None,
+            Relation::Index { table, .. } => Some(table.id),
+            other => Some(other.id()),
         });
         let repeated = names[..index].iter().any(|(_, earlier)| earlier == name);
         if repeated || holder.is_some_and(|holder| holder != object.id()) {

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use threescore_types::{Result, SqlError, Value, bail};
 
-use super::{LockMode, Transaction, conflicts, keys};
-use crate::catalog::{Distribution, Object, Oid, Partition, Schema, Sequence, Table, View};
+use super::{LockMode, Transaction, conflicts};
+use crate::catalog::{Distribution, Field, Form, Object, Oid, Partition, Schema, Sequence, Table, View, edit_forms};
 use crate::warehouse::MASTER_ID;
 
 impl Transaction {
@@ -45,27 +45,26 @@ impl Transaction {
         self.put(Object::Sequence(Arc::new(sequence)))
     }
 
-    /// Also gives a new table its partition, forgets columns that are gone, and builds the index of
-    /// each new enforced key over the existing rows. A column's type may change only to one with
+    /// Also gives a new table its partitions, forgets columns that are gone, and checks each new
+    /// enforced key against the existing rows. A column's type may change only to one with
     /// the same Arrow type and values; otherwise use `truncate` and write the rows again.
     pub fn put_table(&self, mut table: Table) -> Result<Arc<Table>> {
         let highest = table.columns.iter().map(|column| column.id).max().unwrap_or(0);
         table.last_column = table.last_column.max(highest);
         if table.partitions.is_empty() {
-            let id = self.database().new_run()?;
-            table.partitions.push(Partition { id, fields: Vec::new(), next_field: 0 });
+            table.partitions = self.new_partitions(&table)?;
         }
         map_columns(&mut table)?;
         let table = Arc::new(table);
         let previous = self.catalog().table(table.id).cloned();
-        if let Some(previous) = previous.filter(|it| it.partition().id == table.partition().id) {
+        if let Some(previous) = previous.filter(|it| it.partitions[0].id == table.partitions[0].id) {
             if ![&previous.distribution, &Distribution::RoundRobin].contains(&&table.distribution) {
                 return Err(SqlError::internal("a table's rows are not in their distributions"));
             }
             for key in table.enforced_keys() {
                 if previous.enforced_keys().all(|old| old.index != key.index) {
                     self.0.state.lock().require_lock(&previous, LockMode::Exclusive)?;
-                    keys::build(self, &table, key)?;
+                    self.verify_key(&table, key)?;
                 }
             }
         }
@@ -75,8 +74,18 @@ impl Transaction {
 
     /// As `put_table`, but the table ends empty. An earlier `Reader` still reads the old rows.
     pub fn truncate(&self, mut table: Table) -> Result<Arc<Table>> {
-        table.partitions.clear();
+        let mut partitions = self.new_partitions(&table)?;
+        for (new, old) in partitions.iter_mut().zip(&table.partitions) {
+            new.set_archive(old.is_archive() && table.storage.is_columnstore());
+        }
+        table.partitions = partitions;
         self.put_table(table)
+    }
+
+    fn new_partitions(&self, table: &Table) -> Result<Vec<Partition>> {
+        let (form, files) = (Form::of(&table.columns), &self.database().files);
+        let partition = |_| Ok(Partition { id: files.new_id()?, form: form.clone() });
+        (0..table.partition_count()).map(partition).collect()
     }
 
     /// Drops just this object; what depends on it must be dropped too before the commit.
@@ -106,25 +115,21 @@ impl Transaction {
 
 /// Leaves each partition with one field for each column.
 fn map_columns(table: &mut Table) -> Result<()> {
-    for partition in &mut table.partitions {
-        partition.fields.retain(|field| table.columns.iter().any(|it| it.id == field.column));
-        for (index, column) in table.columns.iter().enumerate() {
-            match partition.fields.get_mut(index) {
-                None => partition.add_field(column, Value::Null),
-                Some(field)
-                    if field.column == column.id && field.ty.arrow() == column.ty.arrow() =>
-                {
-                    field.ty = column.ty.clone();
-                }
-                Some(_) => {
-                    bail!(
-                        InternalError,
-                        "column \"{}\" does not match its stored rows",
-                        column.name
-                    )
-                }
+    let mut misfit = None;
+    edit_forms(&mut table.partitions, |form| {
+        let kept = form.fields.iter().filter_map(|field| {
+            let column = table.columns.iter().find(|column| column.id == field.column)?;
+            if field.ty.arrow() != column.ty.arrow() {
+                misfit = Some(column);
             }
-        }
+            Some(Field { ty: column.ty.clone(), ..field.clone() })
+        });
+        form.fields = kept.collect();
+        let added = table.columns.iter().skip(form.fields.len());
+        added.for_each(|column| form.add_field(column, Value::Null));
+    });
+    match misfit {
+        Some(it) => bail!(InternalError, "column \"{}\" does not match its stored rows", it.name),
+        None => Ok(()),
     }
-    Ok(())
 }

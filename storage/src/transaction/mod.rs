@@ -8,12 +8,15 @@ mod conflicts;
 mod definitions;
 mod keys;
 mod locks;
+mod lookup;
+mod partitions;
 mod reader;
+mod replicas;
+mod rewrite;
 mod staging;
+mod upkeep;
 mod writer;
 
-use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
@@ -23,13 +26,16 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 pub use keys::KeyHolder;
 pub use locks::LockMode;
 pub(crate) use locks::{Locks, TransactionId};
+pub(crate) use reader::MergedStatistics;
 pub use reader::Reader;
+pub(crate) use replicas::Replicas;
+pub use rewrite::Interrupt;
+pub(crate) use rewrite::Rewrite;
 use staging::Staging;
 pub use writer::Writer;
 
-use crate::catalog::{Catalog, Oid, PartitionId, Table};
+use crate::catalog::{Catalog, Object, Oid, Table};
 use crate::database::{Database, Version};
-use crate::rows::RunId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Isolation {
@@ -60,10 +66,6 @@ struct State {
     staging: Staging,
     /// In the order of taking.
     locks: Vec<(Oid, LockMode)>,
-    /// Rows of these runs may come back with a savepoint.
-    revivable_runs: Range<RunId>,
-    /// The key indexes written to, which are removed at the end unless a commit names them.
-    indexes: HashSet<(Oid, PartitionId, Oid)>,
 }
 
 /// A point to which a transaction can return, any number of times. To release it, drop it.
@@ -74,14 +76,11 @@ pub struct Savepoint {
 
 impl Transaction {
     pub(crate) fn begin(database: Arc<Database>, temporary_schema: Arc<AtomicU32>) -> Self {
-        let first_run = database.peek_run();
         let state = State {
             isolation: Isolation::default(),
             has_snapshot: false,
             staging: Staging::new(database.latest()),
             locks: Vec::new(),
-            revivable_runs: first_run..first_run,
-            indexes: HashSet::new(),
         };
         let id = database.new_transaction_id();
         Self(Arc::new(Shared { id, database, temporary_schema, state: Mutex::new(state) }))
@@ -148,22 +147,19 @@ impl Transaction {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader(Arc::new(self.0.state.lock().staging.clone()))
+        let staging = Arc::new(self.0.state.lock().staging.clone());
+Reader { staging, database: self.database().clone() }
     }
 
     /// Says of each row whether this call deleted it: false when it was already gone.
     pub fn delete(&self, table: &Table, row_ids: &[i64]) -> Result<Vec<bool>> {
         let mut state = self.0.state.lock();
         state.require_lock(table, LockMode::Write)?;
-        if row_ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        Ok(state.staging.change_rows(table).delete(row_ids))
+        Ok(state.staging.delete(table, row_ids))
     }
 
     pub fn savepoint(&self) -> Savepoint {
-        let mut state = self.0.state.lock();
-        state.revivable_runs.end = self.database().peek_run();
+        let state = self.0.state.lock();
         Savepoint { staging: state.staging.clone(), locks: state.locks.len() }
     }
 
@@ -184,19 +180,10 @@ impl Transaction {
 
     /// Ends the transaction, whether it succeeds or not.
     pub fn commit(&self) -> Result<()> {
-        self.commit_as(commit::Purpose::Change)
-    }
-
-    /// Commits changes that leave the same rows in other places.
-    pub(crate) fn commit_move(&self) -> Result<()> {
-        self.commit_as(commit::Purpose::Move)
-    }
-
-    fn commit_as(&self, purpose: commit::Purpose) -> Result<()> {
         let mut state = self.0.state.lock();
         let result = match state.staging.is_empty() {
             true => Ok(()),
-            false => commit::commit(self.database(), &state.staging, purpose),
+            false => commit::commit(self.database(), &state.staging),
         };
         self.0.end(&mut state);
         result
@@ -210,8 +197,11 @@ impl Transaction {
 impl Shared {
     fn end(&self, state: &mut State) {
         let latest = self.database.latest();
-        if let Err(error) = keys::remove_unnamed(&self.database, &latest, state.indexes.drain()) {
-            tracing::warn!("could not remove an unused key index: {error}");
+        // What it built for a definition that is not committed is for the mover to discard.
+        for (id, change) in &state.staging.objects {
+            if matches!(change.before, Some(Object::Table(_))) {
+                self.database.request_visit(*id, false);
+            }
         }
         self.database.locks.release(self.id, &std::mem::take(&mut state.locks));
         state.staging = Staging::new(latest);
@@ -238,23 +228,22 @@ impl State {
     /// The check that lets an old snapshot write. Inserts do not depend on the rows that are there.
     fn require_unchanged(&mut self, relation: Oid, mode: LockMode, latest: &Version) -> Result<()> {
         let base = self.staging.base.clone();
+        if base.number == latest.number {
+            return Ok(());
+        }
         if base.catalog.object(relation) != latest.catalog.object(relation) {
             return Err(concurrent_update());
         }
         let Some(table) = base.catalog.table(relation).filter(|_| mode > LockMode::Insert) else {
             return Ok(());
         };
-        let partition = table.partition().id;
-        let (ours, newest) = (base.contents(partition), latest.contents(partition));
-        if ours.data_version != newest.data_version {
+        if base.data_version(relation) != latest.data_version(relation) {
             return Err(concurrent_update());
         }
-        if !Arc::ptr_eq(&ours, &newest) {
-            // The tuple mover has given the same rows new ids, and those are the ones to delete.
-            let mut base = Version::clone(&base);
-            base.partitions.insert(partition, newest);
-            self.staging.rebase(Arc::new(base));
-        }
+        // The tuple mover may have given the same rows new ids, and those are the ones to delete.
+        let mut base = Version::clone(&base);
+        base.partitions.extend(table.partitions.iter().map(|it| (it.id, latest.contents(it.id))));
+        self.staging.rebase(Arc::new(base));
         Ok(())
     }
 
@@ -271,7 +260,8 @@ impl State {
         let catalog = &self.staging.catalog;
         let temporary = catalog.schema(table.schema).is_some_and(|schema| schema.temporary);
         self.require_writable(temporary)?;
-        if catalog.table(table.id).is_none_or(|current| current.partitions != table.partitions) {
+        let is_current = |it: &Arc<Table>| std::ptr::eq(&**it, table) || it.partitions == table.partitions;
+        if !catalog.table(table.id).is_some_and(is_current) {
             return Err(concurrent_update());
         }
         let new = self.staging.objects.get(&table.id).is_some_and(|it| it.before.is_none());

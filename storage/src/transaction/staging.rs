@@ -4,12 +4,14 @@
 
 use std::sync::Arc;
 
+use hashbrown::{HashMap, HashSet};
 use imbl::OrdMap;
 use roaring::RoaringBitmap;
+use threescore_types::datetime;
 
-use crate::catalog::{Catalog, Object, Oid, PartitionId, Table};
+use crate::catalog::{Catalog, Object, Oid, Partition, PartitionId, Table, Times};
 use crate::database::Version;
-use crate::rows::{Contents, RowId, RunId, position_of, run_of};
+use crate::rows::{Contents, Piece, RowId, RunId, by_run, position_of, row_id, run_of};
 
 #[derive(Clone)]
 pub(super) struct Staging {
@@ -26,11 +28,14 @@ pub(super) struct ObjectChange {
     /// The committed object that the change started from.
     pub before: Option<Object>,
     pub after: Option<Object>,
+    pub times: Times,
 }
 
 #[derive(Clone)]
 pub(super) struct PartitionChange {
     pub table: Oid,
+    /// False while rows have only moved.
+    pub changes_data: bool,
     /// The committed rows that are deleted, by run.
     pub deleted: OrdMap<RunId, Arc<RoaringBitmap>>,
     /// The snapshot's rows without those.
@@ -82,7 +87,9 @@ impl Staging {
                 self.partitions.remove(&partition);
             }
         }
-        let change = ObjectChange { before, after };
+        let modified = datetime::now();
+        let created = self.catalog.times(id).map_or(modified, |times| times.created);
+        let change = ObjectChange { before, after, times: Times { created, modified } };
         change.apply(id, &mut self.catalog);
         if change.before.is_none() && change.after.is_none() {
             self.objects.remove(&id);
@@ -91,22 +98,48 @@ impl Staging {
         }
     }
 
-    pub fn change_rows(&mut self, table: &Table) -> &mut PartitionChange {
-        let id = table.partition().id;
+    pub fn change_rows(&mut self, table: &Table, partition: usize) -> &mut PartitionChange {
+        let id = table.partitions[partition].id;
         self.partitions.entry(id).or_insert_with(|| PartitionChange {
             table: table.id,
+            changes_data: false,
             deleted: OrdMap::new(),
             kept: self.base.contents(id),
             added: Arc::default(),
         })
     }
 
-    /// The committed rows that the transaction still sees, and its own.
-    pub fn contents(&self, partition: PartitionId) -> [Arc<Contents>; 2] {
-        match self.partitions.get(&partition) {
-            Some(change) => [change.kept.clone(), change.added.clone()],
-            None => [self.base.contents(partition), Version::no_contents()],
+    /// The committed rows that the transaction still sees, and its own, where there are any.
+    pub fn contents<'a>(&'a self, partition: &Partition) -> impl Iterator<Item = &'a Contents> + use<'a> {
+        let both = match self.partitions.get(&partition.id) {
+            Some(change) => [Some(&change.kept), Some(&change.added)],
+            None => [self.base.partitions.get(&partition.id), None],
+        };
+        both.into_iter().flatten().map(Arc::as_ref).filter(|contents| contents.rows > 0)
+    }
+
+    /// A live row's piece and position. The search starts at `partition`, and leaves the row's there.
+    pub fn find(&self, table: &Table, row: RowId, partition: &mut usize) -> Option<(&Piece, usize)> {
+        (*partition..table.partitions.len()).chain(0..*partition).find_map(|number| {
+            let found = self.contents(&table.partitions[number]).find_map(|it| it.find(row))?;
+            *partition = number;
+            Some(found)
+        })
+    }
+
+    /// Says of each row whether it was there.
+    pub fn delete(&mut self, table: &Table, rows: &[RowId]) -> Vec<bool> {
+        let (mut found, mut partition) = (HashMap::new(), 0);
+        for (run, positions) in by_run(rows) {
+            if positions.iter().any(|it| self.find(table, row_id(run, it), &mut partition).is_some()) {
+                let change = self.change_rows(table, partition);
+                change.changes_data = true;
+                found.insert(run, change.delete(run, &positions));
+            }
         }
+        let mut take =
+            |row| found.get_mut(&run_of(row)).is_some_and(|it| it.remove(position_of(row)));
+        rows.iter().map(|row| take(*row)).collect()
     }
 }
 
@@ -116,41 +149,32 @@ impl ObjectChange {
             Some(object) => catalog.put(object.clone()),
             None => catalog.remove(id),
         }
+        catalog.set_times(id, self.after.as_ref().map(|_| self.times));
     }
 }
 
 impl PartitionChange {
-    /// Says of each row whether it was there.
-    pub fn delete(&mut self, rows: &[RowId]) -> Vec<bool> {
-        let mut sorted = rows.to_vec();
-        sorted.sort_unstable();
-        sorted.dedup();
-        let mut found = hashbrown::HashMap::new();
-        for rows in sorted.chunk_by(|left, right| run_of(*left) == run_of(*right)) {
-            let run = run_of(rows[0]);
-            let positions = rows.iter().map(|row| position_of(*row)).collect();
-            let mut gone = Arc::make_mut(&mut self.kept).delete(run, &positions);
-            if gone.is_empty() {
-                gone = Arc::make_mut(&mut self.added).delete(run, &positions);
-            } else {
-                *Arc::make_mut(self.deleted.entry(run).or_default()) |= &gone;
-            }
-            found.insert(run, gone);
+    /// Gives the positions of the rows that were there.
+    pub fn delete(&mut self, run: RunId, positions: &RoaringBitmap) -> RoaringBitmap {
+        let gone = Arc::make_mut(&mut self.kept).delete(run, positions);
+        if gone.is_empty() {
+            return Arc::make_mut(&mut self.added).delete(run, positions);
         }
-        let mut take =
-            |row| found.get_mut(&run_of(row)).is_some_and(|it| it.remove(position_of(row)));
-        rows.iter().map(|row| take(*row)).collect()
+        *Arc::make_mut(self.deleted.entry(run).or_default()) |= &gone;
+        gone
     }
 }
 
 impl Table {
     /// The partitions that go when this definition is replaced or dropped.
-    pub(super) fn partitions_not_in(&self, next: Option<&Object>) -> Vec<PartitionId> {
-        let kept = match next {
-            Some(Object::Table(next)) => next.partitions.as_slice(),
-            _ => &[],
-        };
+    fn partitions_not_in(&self, next: Option<&Object>) -> Vec<PartitionId> {
+        let kept: HashSet<_> = next.into_iter().flat_map(partition_ids).collect();
         let ids = self.partitions.iter().map(|partition| partition.id);
-        ids.filter(|id| kept.iter().all(|partition| partition.id != *id)).collect()
+        ids.filter(|id| !kept.contains(id)).collect()
     }
+}
+
+pub(super) fn partition_ids(object: &Object) -> impl Iterator<Item = PartitionId> {
+    let partitions = if let Object::Table(table) = object { &table.partitions[..] } else { &[] };
+    partitions.iter().map(|partition| partition.id)
 }

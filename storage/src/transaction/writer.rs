@@ -1,37 +1,54 @@
 //! Adds rows to a table, in bounded memory.
 //!
-//! Batches gather until they make a full run, which another thread encodes while the caller goes on
-//! to fill the next. A load that ends before it has made one, and is small, goes to the deltastore.
+//! Batches gather until they make a full load, which another thread stores, a run for each
+//! partition, while the caller goes on to fill the next. A load that ends before it has made one,
+//! and is small, goes to the deltastore.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use arrow::array::{ArrayRef, RecordBatch};
+use hashbrown::HashSet;
 use threescore_types::{Result, SqlError};
 
-use super::keys::{KeyHolder, KeyIndex, Visibility};
+use super::keys::{KeyGuard, KeyHolder};
 use super::{LockMode, Transaction};
 use crate::catalog::{Key, Table};
+use crate::format::records::Cause;
 use crate::rows::{
-    DELTA_ROWS_MAX, DeltaBlock, Load, RUN_ROWS_MAX, RowgroupFile, Run, RunId, row_id, run_of,
-    write_file,
+    DELTA_ROWS_MAX, Deal, DeltaBlock, Destination, Files, Load, RowgroupFile, RunId, StoredRun,
+    run_of,
 };
 
 /// A load of wide rows bypasses the deltastore at this size, however few they are.
 const DELTA_LOAD_BYTES_MAX: usize = 4 << 20;
-/// A larger batch is taken in parts, so that a run does not overshoot its size by much.
-const PART_ROWS_MAX: usize = 65_536;
+/// Fewer rows of a large load than this are not worth a partition's file.
+const STRAY_ROWS_MAX: usize = 1024;
 
 /// Batches have all the table's columns, in order. The names in their schema do not matter.
 pub struct Writer {
     transaction: Transaction,
     table: Arc<Table>,
-    indexes: Vec<KeyIndex>,
+    guards: Vec<KeyGuard>,
     load: Load,
-    /// The runs written so far.
-    runs: Vec<RunId>,
-    encoding: Option<JoinHandle<Result<Arc<RowgroupFile>>>>,
+    /// The runs stored so far.
+    runs: HashSet<RunId>,
+    encoding: Option<JoinHandle<Result<Vec<(usize, Written)>>>>,
     duplicate_row: Option<usize>,
+}
+
+enum Written {
+    Stored(Arc<RowgroupFile>),
+    Delta(DeltaBlock),
+}
+
+/// Where a load stands among those of its writer.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// The only one, and small.
+    Small,
+    Cut,
+    Last,
 }
 
 impl Transaction {
@@ -39,15 +56,15 @@ impl Transaction {
         let keyed = table.enforced_keys().next().is_some();
         let mode = if keyed { LockMode::Write } else { LockMode::Insert };
         self.0.state.lock().require_lock(table, mode)?;
-        let indexes = table.enforced_keys().map(|key| KeyIndex::open(self, table, key));
+        let guards = table.enforced_keys().map(|key| KeyGuard::new(table, key));
         Ok(Writer {
             transaction: self.clone(),
             table: table.clone(),
-            indexes: indexes.collect::<Result<_>>()?,
+            guards: guards.collect::<Result<_>>()?,
             load: Load::default(),
-            runs: Vec::new(),
+            runs: HashSet::new(),
             encoding: None,
-            duplicate_row: None,
+duplicate_row: None,
         })
     }
 }
@@ -55,21 +72,14 @@ impl Transaction {
 impl Writer {
     /// Enforces the unique keys, seeing the transaction's deletes so far.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.write_columns(batch.columns(), batch.num_rows())
-    }
-
-    pub(crate) fn write_columns(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
-        self.check_types(columns)?;
-        for start in (0..rows).step_by(PART_ROWS_MAX) {
-            let length = PART_ROWS_MAX.min(rows - start);
-            let part: Vec<_> = columns.iter().map(|array| array.slice(start, length)).collect();
-            self.claim_keys(&part, length, start)?;
-            self.load.push(&part, length);
-            let key_bytes: usize = self.indexes.iter().map(|index| index.pending_bytes).sum();
-            if self.load.rows + PART_ROWS_MAX > RUN_ROWS_MAX
-                || self.load.bytes + key_bytes >= self.transaction.database().run_bytes_max
-            {
-                self.start_file()?;
+        self.check_types(batch.columns())?;
+        for start in (0..batch.num_rows()).step_by(Load::PART_ROWS_MAX) {
+            let part = batch.slice(start, Load::PART_ROWS_MAX.min(batch.num_rows() - start));
+            self.claim_keys(part.columns(), start)?;
+            self.load.push(part.columns(), part.num_rows());
+            let key_bytes: usize = self.guards.iter().map(|guard| guard.pending_bytes).sum();
+            if self.load.is_full(self.transaction.database().run_bytes_max.saturating_sub(key_bytes)) {
+                self.start_storing()?;
             }
         }
         Ok(())
@@ -83,11 +93,9 @@ impl Writer {
     /// For ON CONFLICT: who holds each row's value of this key.
     pub fn find(&mut self, key: &Key, batch: &RecordBatch) -> Result<Vec<KeyHolder>> {
         self.check_types(batch.columns())?;
-        let index = self.indexes.iter().find(|index| index.key.id == key.id);
-        let index = index.ok_or_else(|| SqlError::internal("the key is not enforced"))?;
-        let visibility = Visibility::of(&self.transaction, &self.table);
-        let store = &self.transaction.database().store;
-        let mut holders = index.find(store, &visibility, &index.select(batch.columns()))?;
+        let guard = self.guards.iter().find(|guard| guard.key.id == key.id);
+        let guard = guard.ok_or_else(|| SqlError::internal("the key is not enforced"))?;
+        let (_, mut holders) = guard.find(&self.transaction.reader(), batch.columns())?;
         for holder in &mut holders {
             if matches!(holder, KeyHolder::Row(id) if self.runs.contains(&run_of(*id))) {
                 *holder = KeyHolder::Written;
@@ -98,26 +106,14 @@ impl Writer {
 
     /// Hands the rest of the rows to the transaction. After an error instead, roll back.
     pub fn finish(mut self) -> Result<()> {
-        let small = self.load.rows < DELTA_ROWS_MAX && self.load.bytes < DELTA_LOAD_BYTES_MAX;
-        if !(small && self.runs.is_empty()) {
-            return self.finish_compressed();
-        }
+        let is_first = self.runs.is_empty() && self.encoding.is_none();
+        let is_small = self.load.rows < DELTA_ROWS_MAX && self.load.bytes < DELTA_LOAD_BYTES_MAX;
         if self.load.rows == 0 {
-            return Ok(());
+            return self.finish_storing();
         }
-        let run = self.take_run()?();
-        let block = DeltaBlock::from_run(&run)?;
-        let mut state = self.transaction.0.state.lock();
-        Arc::make_mut(&mut state.staging.change_rows(&self.table).added)
-            .add_delta(block, &run.fields)
-    }
-
-    /// As `finish`, but never to the deltastore.
-    pub(crate) fn finish_compressed(mut self) -> Result<()> {
-        if self.load.rows > 0 {
-            self.start_file()?;
-        }
-        self.finish_file()
+        let written = self.take_load(if is_first && is_small { Place::Small } else { Place::Last })();
+        self.finish_storing()?;
+        self.stage(written?)
     }
 
     fn check_types(&self, columns: &[ArrayRef]) -> Result<()> {
@@ -129,59 +125,85 @@ impl Writer {
         Ok(())
     }
 
-    fn claim_keys(&mut self, columns: &[ArrayRef], rows: usize, first_row: usize) -> Result<()> {
-        if self.indexes.is_empty() {
+    fn claim_keys(&mut self, columns: &[ArrayRef], first_row: usize) -> Result<()> {
+        if self.guards.is_empty() {
             return Ok(());
         }
-        let visibility = Visibility::of(&self.transaction, &self.table);
-        let store = &self.transaction.database().store;
-        let keys: Vec<_> = self.indexes.iter().map(|index| index.select(columns)).collect();
-        for row in 0..rows {
-            for (index, key) in self.indexes.iter_mut().zip(&keys) {
-                if !index.claim(store, &visibility, key, row, self.load.rows + row)? {
-                    self.duplicate_row = Some(first_row + row);
-                    return Err(index.violation(key, row));
+        let reader = self.transaction.reader();
+        let mut violations = Vec::new();
+        for (place, guard) in self.guards.iter_mut().enumerate() {
+            violations.extend(guard.claim(&reader, columns)?.map(|row| (row, place)));
+        }
+        let Some((row, place)) = violations.into_iter().min() else { return Ok(()) };
+        self.duplicate_row = Some(first_row + row);
+        Err(self.guards[place].violation(columns, row))
+    }
+
+    /// Ends the load. The work is left to whoever calls the result.
+    fn take_load(&mut self, place: Place) -> impl FnOnce() -> Result<Vec<(usize, Written)>> + use<> {
+        let (load, table) = (std::mem::take(&mut self.load), self.table.clone());
+        let files = self.transaction.database().files.clone();
+        let rows_before = self.transaction.reader().rows(&table);
+        move || write_load(load, &table, &files, place, rows_before)
+    }
+
+    fn start_storing(&mut self) -> Result<()> {
+        self.finish_storing()?;
+        let builder = thread::Builder::new().name("encoder".into());
+        self.encoding = Some(builder.spawn(self.take_load(Place::Cut))?);
+        self.guards.iter_mut().for_each(KeyGuard::forget);
+        // The next key check has to see these rows.
+        if self.guards.is_empty() { Ok(()) } else { self.finish_storing() }
+    }
+
+    fn finish_storing(&mut self) -> Result<()> {
+        let Some(encoding) = self.encoding.take() else { return Ok(()) };
+        self.stage(encoding.join().map_err(|_| SqlError::internal("storing rows failed"))??)
+    }
+
+    fn stage(&mut self, written: Vec<(usize, Written)>) -> Result<()> {
+        let mut state = self.transaction.0.state.lock();
+        for (partition, written) in written {
+            let change = state.staging.change_rows(&self.table, partition);
+            change.changes_data = true;
+            let added = Arc::make_mut(&mut change.added);
+            match written {
+                Written::Stored(file) => {
+                    self.runs.insert(file.run);
+                    added.add_run(StoredRun::new(file, |_| None));
+                }
+                Written::Delta(block) => {
+                    added.add_delta(block, self.table.partitions[partition].fields())?;
                 }
             }
         }
         Ok(())
     }
+}
 
-    /// Ends the run. Ordering its rows is left to whoever calls the result, unless keys need it now.
-    fn take_run(&mut self) -> Result<Box<dyn FnOnce() -> Run + Send>> {
-        let database = self.transaction.database();
-        let id = database.new_run()?;
-        self.runs.push(id);
-        let contents = self.transaction.0.state.lock().staging.contents(self.table.partition().id);
-        let rows_before = contents.iter().map(|contents| contents.summary.rows).sum();
-        let (load, table) = (std::mem::take(&mut self.load), self.table.clone());
-        if self.indexes.is_empty() {
-            return Ok(Box::new(move || load.arrange(id, &table, rows_before)));
+fn write_load(
+    load: Load,
+    table: &Table,
+    files: &Files,
+    place: Place,
+    rows_before: u64,
+) -> Result<Vec<(usize, Written)>> {
+    let mut stray_bytes = 0;
+    let write = |part: Result<(usize, Load)>| {
+        let (partition, load) = part?;
+        let deal = Deal::new(load.rows, rows_before);
+        let is_stray = place == Place::Last
+            && table.partitioning.is_some()
+            && load.rows < STRAY_ROWS_MAX
+            && stray_bytes + load.bytes < DELTA_LOAD_BYTES_MAX;
+        if place == Place::Small || is_stray {
+            stray_bytes += load.bytes;
+            let fields = table.partitions[partition].fields();
+            let run = load.arrange(files.new_id()?, table, fields, deal, None);
+            return Ok((partition, Written::Delta(DeltaBlock::from_run(&run)?)));
         }
-        let run = load.arrange(id, &table, rows_before);
-        let positions = run.positions();
-        for index in &mut self.indexes {
-            index.flush(&database.store, |ordinal| row_id(id, positions[ordinal]))?;
-        }
-        Ok(Box::new(move || run))
-    }
-
-    fn start_file(&mut self) -> Result<()> {
-        self.finish_file()?;
-        let run = self.take_run()?;
-        let files = self.transaction.database().files.clone();
-        let builder = thread::Builder::new().name("encoder".into());
-        self.encoding = Some(builder.spawn(move || write_file(&run(), &files))?);
-        // The next key check has to see these rows.
-        if self.indexes.is_empty() { Ok(()) } else { self.finish_file() }
-    }
-
-    fn finish_file(&mut self) -> Result<()> {
-        let Some(encoding) = self.encoding.take() else { return Ok(()) };
-        let file =
-            encoding.join().map_err(|_| SqlError::internal("encoding a rowgroup failed"))??;
-        let mut state = self.transaction.0.state.lock();
-        Arc::make_mut(&mut state.staging.change_rows(&self.table).added).add_file(file, |_| None);
-        Ok(())
-    }
+        let destination = Destination { table, partition, cause: Cause::Load, files };
+        Ok((partition, Written::Stored(destination.store(load, deal, place == Place::Cut)?.0)))
+    };
+    load.split(table).map(write).collect()
 }
