@@ -35,8 +35,8 @@ impl Server {
         let options = Options {
             segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,
             row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
-quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
-};
+            quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
+        };
         let warehouse = Warehouse::open(&config.server.data_dir, options)?;
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let spill_dir = config.server.data_dir.join("spill");

@@ -26,6 +26,11 @@ pub use database::{Connection, Database};
 pub use format::hash::{distribute, distributes_alike, distribution_of};
 pub use format::key::compare as compare_keys;
 pub use format::records::Cause;
-pub use rows::{Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo, TableStatistics, Usage};
-pub use transaction::{Interrupt, Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer};
+pub use rows::{
+    Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo,
+    TableStatistics, Usage,
+};
+pub use transaction::{
+    Interrupt, Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer,
+};
 pub use warehouse::{DatabaseInfo, Login, MASTER, Options, Warehouse};

@@ -14,7 +14,9 @@ use threescore_types::{ColumnBuilder, DISTRIBUTIONS, Result};
 use crate::catalog::{Catalog, Object, Oid, Partition, PartitionId};
 use crate::database::Version;
 use crate::format::records::{self, IndexRecord, Part, Space, damaged};
-use crate::rows::{Contents, DeltaBlock, Files, Index, Layout, PageSet, RowId, RowgroupFile, RunId, StoredRun};
+use crate::rows::{
+    Contents, DeltaBlock, Files, Index, Layout, PageSet, RowId, RowgroupFile, RunId, StoredRun,
+};
 use crate::store::Store;
 
 pub(crate) fn recover(store: &Store, files: &Files) -> Result<Version> {
@@ -24,7 +26,8 @@ pub(crate) fn recover(store: &Store, files: &Files) -> Result<Version> {
     let mut runs = HashMap::new();
 
     let tables = catalog.objects().filter_map(|object| catalog.table(object.id()));
-    let partitions: HashMap<_, _> = tables.flat_map(|it| &it.partitions).map(|it| (it.id, it)).collect();
+    let partitions: HashMap<_, _> =
+        tables.flat_map(|it| &it.partitions).map(|it| (it.id, it)).collect();
     for id in store.children(&Space::Partitions.prefix())? {
         let id = PartitionId::from_be_bytes(id);
         let Some(partition) = partitions.get(&id) else {
@@ -59,7 +62,8 @@ fn read_indexes(files: &Files, runs: &HashMap<RunId, Arc<RowgroupFile>>) -> Resu
             continue;
         }
         let record = store.get(&Space::Indexes.wide_key(id))?;
-        let record = record.map(|it| records::from_json::<IndexRecord>(&it, "index")).transpose()?;
+        let record =
+            record.map(|it| records::from_json::<IndexRecord>(&it, "index")).transpose()?;
         // Unless it is handed on, dropping it removes the pages.
         let pages = PageSet::new(id, store);
         if let Some(record) = record
@@ -86,7 +90,7 @@ fn read_catalog(store: &Store, litter: &mut WriteBatch) -> Result<Catalog> {
     for id in temporary.map(Object::id).collect::<Vec<_>>() {
         catalog.remove(id);
         litter.delete(Space::Catalog.key(id));
-litter.delete(Space::Times.key(id));
+        litter.delete(Space::Times.key(id));
     }
     Ok(catalog)
 }
@@ -109,7 +113,7 @@ fn read_files(
         let run = RunId::from_be_bytes(key.try_into().map_err(|_| damaged("key"))?);
         let file = files.open(run, records::from_binary(record, "rowgroup manifest")?);
         let deleted = |group| deletions.remove(&records::deletions_key(id, run, group));
-contents.add_run(StoredRun::new(file, deleted));
+        contents.add_run(StoredRun::new(file, deleted));
         Ok(())
     })
 }

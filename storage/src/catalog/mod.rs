@@ -13,14 +13,14 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
+pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
 pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
+pub(crate) use partition::{Field, FieldId, Form, edit_forms};
+pub use partition::{Partition, PartitionId};
 pub use table::{
     Check, Column, ColumnNumber, Distribution, ForeignKey, Identity, Index, IndexColumn, Key,
     KeyKind, Table,
 };
-pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
-pub use partition::{Partition, PartitionId};
-pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 
 pub type Oid = u32;
 
@@ -192,10 +192,10 @@ impl Catalog {
             let names = self.relation_names.entry(schema).or_default();
             for (relation, name) in object.relation_names() {
                 if object.has_plain_index(relation) {
-    self.index_names.insert((schema, name.to_owned(), relation));
-} else {
-    names.insert(name.to_owned(), relation);
-}
+                    self.index_names.insert((schema, name.to_owned(), relation));
+                } else {
+                    names.insert(name.to_owned(), relation);
+                }
                 if relation != id {
                     self.index_tables.insert(relation, id);
                 }
@@ -220,7 +220,7 @@ impl Catalog {
                     names.remove(name);
                 }
                 self.index_names.remove(&(schema, name.to_owned(), relation));
-self.index_tables.remove(&relation);
+                self.index_tables.remove(&relation);
             }
             if names.is_empty() {
                 self.relation_names.remove(&schema);

@@ -40,7 +40,8 @@ pub(crate) fn start(requests: Requests) -> Result<JoinHandle<()>> {
             let Some(database) = database.upgrade() else { continue };
             // As a connection, it keeps the database from being dropped under it.
             let connection = Connection::new(database.clone());
-            let visit = Visit { runtime: &runtime, connection, table, is_quiet, interrupt: &interrupt };
+            let visit =
+                Visit { runtime: &runtime, connection, table, is_quiet, interrupt: &interrupt };
             match visit.run() {
                 Ok(()) => {}
                 Err(error) if error.state == SqlState::AdminShutdown => return,
@@ -83,7 +84,8 @@ impl Visit<'_> {
         for (partition, stored) in table.partitions.iter().enumerate() {
             let version = database.latest();
             let Some(contents) = version.partitions.get(&stored.id) else { continue };
-            let policy = Policy::background(self.is_quiet, is_crowded(&version), database.run_bytes_max);
+            let policy =
+                Policy::background(self.is_quiet, is_crowded(&version), database.run_bytes_max);
             for (pieces, cause) in policy.plan(&[contents]) {
                 let fields = stored.fields();
                 self.move_rows(&Rewrite { pieces, fields, table: &table, partition, cause })?;
@@ -118,16 +120,19 @@ impl Visit<'_> {
             // The lock waits out a CREATE INDEX, whose indexes look spare until it commits.
             let transaction = self.lock(LockMode::Insert)?;
             if let Some(table) = current(&transaction) {
-transaction.has_spare_indexes(&table, true);
-}
+                transaction.has_spare_indexes(&table, true);
+            }
         }
         Ok(())
     }
 
     fn lock(&self, mode: LockMode) -> Result<Transaction> {
         let transaction = self.connection.begin();
-        let lock = async { tokio::time::timeout(LOCK_PATIENCE, transaction.lock(self.table, mode)).await };
-        self.runtime.block_on(lock).map_err(|_| sql_error!(LockNotAvailable, "the table is busy"))??;
+        let lock =
+            async { tokio::time::timeout(LOCK_PATIENCE, transaction.lock(self.table, mode)).await };
+        self.runtime
+            .block_on(lock)
+            .map_err(|_| sql_error!(LockNotAvailable, "the table is busy"))??;
         Ok(transaction)
     }
 }

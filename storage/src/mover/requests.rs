@@ -47,7 +47,8 @@ impl Requests {
             quiet_at: now,
             urgent_since: None,
         });
-        request.quiet_at = (now + self.quiet_time).min(request.first + self.quiet_time * POSTPONEMENTS_MAX);
+        request.quiet_at =
+            (now + self.quiet_time).min(request.first + self.quiet_time * POSTPONEMENTS_MAX);
         request.urgent_since = request.urgent_since.or(is_urgent.then_some(now));
         // Otherwise the mover already wakes sooner.
         if was_empty || is_urgent {

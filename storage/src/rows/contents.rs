@@ -7,7 +7,8 @@ use roaring::RoaringBitmap;
 use threescore_types::Result;
 
 use super::{
-    Block, DELTA_ROWS_MAX, DeltaBlock, Piece, Source, RowId, RowgroupFile, RunId, Summary, position_of, row_id, run_of,
+    Block, DELTA_ROWS_MAX, DeltaBlock, Piece, RowId, RowgroupFile, RunId, Source, Summary,
+    position_of, row_id, run_of,
 };
 use crate::catalog::Field;
 
@@ -36,7 +37,10 @@ pub(crate) struct StoredRun {
 
 impl StoredRun {
     /// `deleted` gives each row group's deleted rows.
-    pub fn new(file: Arc<RowgroupFile>, mut deleted: impl FnMut(usize) -> Option<RoaringBitmap>) -> Self {
+    pub fn new(
+        file: Arc<RowgroupFile>,
+        mut deleted: impl FnMut(usize) -> Option<RoaringBitmap>,
+    ) -> Self {
         let mut run = Self { file: file.clone(), pieces: Vec::new(), starts: Vec::new() };
         let mut first = 0;
         for (group, manifest) in file.manifest.groups.iter().enumerate() {
@@ -207,5 +211,5 @@ impl Contents {
 }
 
 fn mark_deleted(piece: &mut Piece, position: usize) -> bool {
-Arc::make_mut(piece.deleted.get_or_insert_default()).insert(position as u32)
+    Arc::make_mut(piece.deleted.get_or_insert_default()).insert(position as u32)
 }

@@ -35,7 +35,12 @@ struct EncodedGroup {
 }
 
 /// Returns once the file is durable. It goes again unless a commit names it.
-pub(super) fn write_file(run: &Run, origin: Origin, archive: bool, files: &Files) -> Result<Arc<RowgroupFile>> {
+pub(super) fn write_file(
+    run: &Run,
+    origin: Origin,
+    archive: bool,
+    files: &Files,
+) -> Result<Arc<RowgroupFile>> {
     let mut summaries = in_parallel(run.fields.len(), |column| {
         Ok(FieldSummary::count(run.fields[column].id, run.batches(column)))
     })?;
@@ -44,10 +49,13 @@ pub(super) fn write_file(run: &Run, origin: Origin, archive: bool, files: &Files
         fields.map(|it| ArrowField::new(it.id.to_string(), physical::stored_type(&it.ty), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let mut bytes = Vec::new();
-    let (mut writer, factory) =
-        ArrowWriter::try_new(&mut bytes, schema.clone(), Some(properties(&schema, &summaries, archive)))
-            .and_then(ArrowWriter::into_serialized_writer)
-            .map_err(encoding_error)?;
+    let (mut writer, factory) = ArrowWriter::try_new(
+        &mut bytes,
+        schema.clone(),
+        Some(properties(&schema, &summaries, archive)),
+    )
+    .and_then(ArrowWriter::into_serialized_writer)
+    .map_err(encoding_error)?;
 
     let (ranges, layouts): (Vec<_>, Vec<_>) = run.groups().into_iter().unzip();
     let encoded = in_parallel(ranges.len(), |group| {
@@ -83,13 +91,13 @@ pub(super) fn write_file(run: &Run, origin: Origin, archive: bool, files: &Files
         fields: run.fields.iter().map(|field| field.id).collect(),
         groups,
         summary: Summary::new(run.rows(), summaries),
-origin,
+        origin,
     };
     files.create(run.id, manifest, &bytes)
 }
 
 fn properties(schema: &Schema, summaries: &[FieldSummary], archive: bool) -> WriterProperties {
-let level = ZstdLevel::try_new(ARCHIVE_LEVEL).ok().filter(|_| archive).unwrap_or_default();
+    let level = ZstdLevel::try_new(ARCHIVE_LEVEL).ok().filter(|_| archive).unwrap_or_default();
     let mut builder = WriterProperties::builder()
         .set_compression(Compression::ZSTD(level))
         // The manifest has the bounds, and a column is always read whole.

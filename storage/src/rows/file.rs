@@ -25,10 +25,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::index::Indexes;
 use super::{PageSet, RunId, heap, physical};
 use crate::catalog::Field;
-use crate::store::{Counter, Store};
 use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Extent, Manifest};
 use crate::segment::Segment;
+use crate::store::{Counter, Store};
 
 /// Decoded columns of all databases, bounded in bytes. The key is a file's serial number, a row
 /// group and a column.
@@ -84,7 +84,8 @@ impl Files {
         pages: u64,
         compute: impl FnOnce() -> Result<Segment>,
     ) -> Result<Arc<Segment>> {
-        let cached = self.cache.0.try_get_with((self.serial, pages as usize, 0), || compute().map(Arc::new));
+        let cached =
+            self.cache.0.try_get_with((self.serial, pages as usize, 0), || compute().map(Arc::new));
         cached.map_err(Arc::unwrap_or_clone)
     }
 
@@ -173,13 +174,13 @@ impl RowgroupFile {
     pub fn segment(&self, group: usize, column: usize, ty: &SqlType) -> Result<Arc<Segment>> {
         let decode = || {
             let array = match &self.pages {
-    None => physical::unwrap(self.read_column(group, column)?, ty)?,
-    Some(pages) => {
-        let rows = |group: usize| self.manifest.groups[group].layout.rows();
-        let first = (0..group).map(rows).sum();
-        heap::read_column(pages, first..first + rows(group), column, ty)?
-    }
-};
+                None => physical::unwrap(self.read_column(group, column)?, ty)?,
+                Some(pages) => {
+                    let rows = |group: usize| self.manifest.groups[group].layout.rows();
+                    let first = (0..group).map(rows).sum();
+                    heap::read_column(pages, first..first + rows(group), column, ty)?
+                }
+            };
             Ok(Arc::new(Segment::encode(&array)))
         };
         let key = (self.serial, group, column);
@@ -211,7 +212,7 @@ impl RowgroupFile {
         }
         let extent = self.manifest.footer.ok_or_else(|| records::damaged("rowgroup manifest"))?;
         let footer = ArrowReaderMetadata::load(&self.read(extent)?, Default::default())
-                .map_err(|error| self.damaged(error))?;
+            .map_err(|error| self.damaged(error))?;
         Ok(self.footer.get_or_init(|| footer))
     }
 

@@ -28,7 +28,11 @@ pub(super) fn write_pages(run: &Run, origin: Origin, files: &Files) -> Result<Ar
         for (row, position) in positions.clone().enumerate() {
             record.clear();
             arrays.iter().for_each(|it| value::encode(&Value::from_array(it, row), &mut record));
-            writer.push(&(position as u32).to_be_bytes(), &record, position + 1 == positions.end)?;
+            writer.push(
+                &(position as u32).to_be_bytes(),
+                &record,
+                position + 1 == positions.end,
+            )?;
         }
         let mut columns = Vec::new();
         for ((array, field), summary) in arrays.iter().zip(&*run.fields).zip(&mut summaries) {

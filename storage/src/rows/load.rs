@@ -143,7 +143,8 @@ impl Load {
     /// The rows in the table's order, if it has one.
     pub fn sorted(&self, table: &Table) -> Result<Option<Vec<u32>>> {
         let order = table.storage.order().into_iter();
-        let order = order.filter_map(|(id, descending)| Some((table.column_index(id)?, descending)));
+        let order =
+            order.filter_map(|(id, descending)| Some((table.column_index(id)?, descending)));
         let order: Vec<_> = order.collect();
         if order.is_empty() {
             return Ok(None);
@@ -247,7 +248,8 @@ impl Run {
             for end in (0..DISTRIBUTIONS).map(|distribution| slab.range(distribution).end) {
                 let rest = slab.rows() - end;
                 // A short tail joins the group before it.
-                if rest == 0 || (end - start >= GROUP_ROWS_TARGET && rest >= GROUP_ROWS_TARGET / 2) {
+                if rest == 0 || (end - start >= GROUP_ROWS_TARGET && rest >= GROUP_ROWS_TARGET / 2)
+                {
                     for start in (start..end).step_by(ROWGROUP_ROWS_MAX) {
                         let end = end.min(start + ROWGROUP_ROWS_MAX);
                         groups.push((first + start..first + end, slab.slice(&(start..end))));

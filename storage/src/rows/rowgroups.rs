@@ -83,10 +83,18 @@ impl Contents {
                 Source::Delta(block, _) => source.count(block.bytes as u64, &mut delta),
             }
         }
-        let state = if self.is_delta_closed() { RowgroupState::Closed } else { RowgroupState::Open };
+        let state =
+            if self.is_delta_closed() { RowgroupState::Closed } else { RowgroupState::Open };
         for (distribution, usage) in delta.iter().enumerate().filter(|(_, it)| it.rows > 0) {
             let (rows, size_bytes, segments) = (usage.rows, usage.used_bytes, Vec::new());
-            rowgroups.push(Rowgroup { distribution, state, rows, deleted_rows: 0, size_bytes, segments });
+            rowgroups.push(Rowgroup {
+                distribution,
+                state,
+                rows,
+                deleted_rows: 0,
+                size_bytes,
+                segments,
+            });
         }
         rowgroups
     }
@@ -154,7 +162,12 @@ impl StoredRun {
         rowgroups
     }
 
-    fn rowgroup(&self, distribution: usize, extents: &[Extent], fields: Option<&[Field]>) -> Rowgroup {
+    fn rowgroup(
+        &self,
+        distribution: usize,
+        extents: &[Extent],
+        fields: Option<&[Field]>,
+    ) -> Rowgroup {
         let manifest = &self.file.manifest;
         let rows: u64 = extents.iter().map(|(.., rows)| rows.len() as u64).sum();
         let origin = manifest.origin;

@@ -60,7 +60,8 @@ impl<'a> Source<'a> {
                 let decode = |&column: &usize| Ok(chunk.segment(column)?.decode(0..chunk.rows()));
                 let arrays = columns.iter().map(decode).collect::<Result<Vec<_>>>()?;
                 let parts = arrays.iter().zip(&on);
-                let parts = parts.map(|(values, (_, ty))| KeyColumn { values, ty, descending: false });
+                let parts =
+                    parts.map(|(values, (_, ty))| KeyColumn { values, ty, descending: false });
                 keys.extend(&parts.collect::<Vec<_>>())?;
             }
             let run = match self {

@@ -38,8 +38,11 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
 
     let mut logged = database.logged.lock();
     if database.has_failed.load(Ordering::Acquire) {
-        return Err(sql_error!(IoError, "the database takes no changes since a write to its log failed")
-            .hint("Check the disk, and restart the server."));
+        return Err(sql_error!(
+            IoError,
+            "the database takes no changes since a write to its log failed"
+        )
+        .hint("Check the disk, and restart the server."));
     }
     let next = Version { number: logged.number + 1, ..Version::clone(&logged) };
     let mut commit = Commit { database, next, batch, durable: false, retired: Vec::new() };
@@ -71,7 +74,10 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
     // Publishing this version also publishes those before it, which may not be synced yet.
     if durable || database.latest().number + 1 < next.number {
         // The commit may or may not be on disk, so none may build on it.
-        database.store.sync().inspect_err(|_| database.has_failed.store(true, Ordering::Release))?;
+        database
+            .store
+            .sync()
+            .inspect_err(|_| database.has_failed.store(true, Ordering::Release))?;
     }
     database.publish(&next);
     retired.iter().for_each(|file| file.set_named(false));
@@ -143,11 +149,7 @@ impl Commit<'_> {
         self.database.store.delete_prefix(&records::partition_prefix(partition), &mut self.batch)
     }
 
-    fn change_rows(
-        &mut self,
-        id: PartitionId,
-        change: &PartitionChange,
-    ) -> Result<()> {
+    fn change_rows(&mut self, id: PartitionId, change: &PartitionChange) -> Result<()> {
         let table = self.next.catalog.table(change.table).ok_or_else(concurrent_update)?.clone();
         let partition = table.partitions.iter().find(|partition| partition.id == id);
         let fields = partition.ok_or_else(concurrent_update)?.fields();

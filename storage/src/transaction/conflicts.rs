@@ -45,7 +45,10 @@ pub(super) fn require_free_names(catalog: &Catalog, object: &Object) -> Result<(
         let holder = catalog.relation_named(schema, name).and_then(|relation| match relation {
             // The indexes of different tables may share a name.
             Relation::Index { table, id: other, .. }
-                if object.has_plain_index(*id) && table.indexes.iter().any(|it| it.id == other) => None,
+                if object.has_plain_index(*id) && table.indexes.iter().any(|it| it.id == other) =>
+            {
+                None
+            }
             Relation::Index { table, .. } => Some(table.id),
             other => Some(other.id()),
         });

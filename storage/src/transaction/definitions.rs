@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering;
 use threescore_types::{Result, SqlError, Value, bail};
 
 use super::{LockMode, Transaction, conflicts};
-use crate::catalog::{Distribution, Field, Form, Object, Oid, Partition, Schema, Sequence, Table, View, edit_forms};
+use crate::catalog::{
+    Distribution, Field, Form, Object, Oid, Partition, Schema, Sequence, Table, View, edit_forms,
+};
 use crate::warehouse::MASTER_ID;
 
 impl Transaction {
@@ -57,7 +59,8 @@ impl Transaction {
         map_columns(&mut table)?;
         let table = Arc::new(table);
         let previous = self.catalog().table(table.id).cloned();
-        if let Some(previous) = previous.filter(|it| it.partitions[0].id == table.partitions[0].id) {
+        if let Some(previous) = previous.filter(|it| it.partitions[0].id == table.partitions[0].id)
+        {
             if ![&previous.distribution, &Distribution::RoundRobin].contains(&&table.distribution) {
                 return Err(SqlError::internal("a table's rows are not in their distributions"));
             }

@@ -34,7 +34,9 @@ impl Reader {
             for source in self.staging.contents(partition).flat_map(|rows| rows.sources()) {
                 let index = match source {
                     Source::Run(_) => source.indexes().get(&on),
-                    Source::Delta(..) => Some(source.index(fields, columns, &self.database.files)?),
+                    Source::Delta(..) => {
+                        Some(source.index(fields, columns, &self.database.files)?)
+                    }
                 };
                 let pieces = source.pieces();
                 let Some(index) = index else {

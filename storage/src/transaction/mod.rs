@@ -148,7 +148,7 @@ impl Transaction {
 
     pub fn reader(&self) -> Reader {
         let staging = Arc::new(self.0.state.lock().staging.clone());
-Reader { staging, database: self.database().clone() }
+        Reader { staging, database: self.database().clone() }
     }
 
     /// Says of each row whether this call deleted it: false when it was already gone.
@@ -260,7 +260,8 @@ impl State {
         let catalog = &self.staging.catalog;
         let temporary = catalog.schema(table.schema).is_some_and(|schema| schema.temporary);
         self.require_writable(temporary)?;
-        let is_current = |it: &Arc<Table>| std::ptr::eq(&**it, table) || it.partitions == table.partitions;
+        let is_current =
+            |it: &Arc<Table>| std::ptr::eq(&**it, table) || it.partitions == table.partitions;
         if !catalog.table(table.id).is_some_and(is_current) {
             return Err(concurrent_update());
         }

@@ -18,7 +18,12 @@ impl Reader {
     }
 
     /// Each piece, with its live rows that do not belong in partition `number` of `table`.
-    fn strays(&self, partition: &Partition, table: &Table, number: usize) -> Result<Vec<(Piece, RoaringBitmap)>> {
+    fn strays(
+        &self,
+        partition: &Partition,
+        table: &Table,
+        number: usize,
+    ) -> Result<Vec<(Piece, RoaringBitmap)>> {
         let Some((partitioning, column)) = table.partitioned_on() else { return Ok(Vec::new()) };
         let field = &partition.fields()[column];
         let belongs = |value: &Value| partitioning.partition_of(value, &field.ty) == number;
@@ -26,7 +31,8 @@ impl Reader {
         for contents in self.staging.contents(partition) {
             let nulls_belong = number == 0 || !contents.summary.has_nulls(field);
             for piece in contents.pieces() {
-                let (chunk, mut rows) = (Chunk::new(piece, partition.fields()), RoaringBitmap::new());
+                let (chunk, mut rows) =
+                    (Chunk::new(piece, partition.fields()), RoaringBitmap::new());
                 let bounds = chunk.bounds(column).filter(|_| nulls_belong);
                 if !bounds.is_some_and(|(min, max)| belongs(&min) && belongs(&max)) {
                     let values = chunk.segment(column)?.decode(0..chunk.rows());
@@ -48,7 +54,8 @@ impl Transaction {
         let empty = self.new_partition(&source.partitions[from])?;
         let mut moved = std::mem::replace(&mut emptied.partitions[from], empty);
         let renumbered = moved.fields().iter().zip(&target.columns);
-        moved.form.fields = renumbered.map(|(it, column)| Field { column: column.id, ..it.clone() }).collect();
+        moved.form.fields =
+            renumbered.map(|(it, column)| Field { column: column.id, ..it.clone() }).collect();
         let id = moved.id;
         filled.partitions[to] = moved;
 
@@ -66,7 +73,13 @@ impl Transaction {
     }
 
     /// Adds a boundary at `place`, which cuts the partition of that number in two.
-    pub fn split(&self, table: &Table, place: usize, boundary: Value, interrupt: Interrupt) -> Result<()> {
+    pub fn split(
+        &self,
+        table: &Table,
+        place: usize,
+        boundary: Value,
+        interrupt: Interrupt,
+    ) -> Result<()> {
         let mut next = table.clone();
         edit_boundaries(&mut next, |boundaries| boundaries.insert(place, boundary))?;
         let (reader, old) = (self.reader(), &table.partitions[place]);
@@ -84,7 +97,8 @@ impl Transaction {
         let (from, partition) = if upper_moves { (place, place + 1) } else { (place + 1, place) };
         next.partitions.insert(partition, self.new_partition(old)?);
         let table = &self.put_table(next)?;
-        let rewrite = Rewrite { pieces, fields: old.fields(), table, partition, cause: Cause::Build };
+        let rewrite =
+            Rewrite { pieces, fields: old.fields(), table, partition, cause: Cause::Build };
         self.rewrite(&rewrite, Some(from), interrupt)
     }
 
@@ -96,7 +110,13 @@ impl Transaction {
         let rows = |number: usize| reader.rows_in(&table.partitions[number]);
         let smaller = next.partitions.remove(place + usize::from(rows(place + 1) <= rows(place)));
         let (pieces, table) = (reader.pieces(&smaller).cloned().collect(), &self.put_table(next)?);
-        let rewrite = Rewrite { pieces, fields: smaller.fields(), table, partition: place, cause: Cause::Build };
+        let rewrite = Rewrite {
+            pieces,
+            fields: smaller.fields(),
+            table,
+            partition: place,
+            cause: Cause::Build,
+        };
         self.rewrite(&rewrite, None, interrupt)
     }
 

@@ -42,7 +42,10 @@ impl Reader {
         table.partitions.iter().flat_map(|it| self.staging.contents(it).map(move |rows| (it, rows)))
     }
 
-    pub(crate) fn pieces<'a>(&'a self, partition: &Partition) -> impl Iterator<Item = &'a Piece> + use<'a> {
+    pub(crate) fn pieces<'a>(
+        &'a self,
+        partition: &Partition,
+    ) -> impl Iterator<Item = &'a Piece> + use<'a> {
         self.staging.contents(partition).flat_map(Contents::pieces)
     }
 
@@ -132,7 +135,8 @@ impl Reader {
             *row = wanted[*place].2.partition_point(|&position| (position as usize) < *row);
         }
         let chunks = wanted.into_iter();
-        let chunks = chunks.map(|(at, piece, rows)| Chunk::picked(piece, table.partitions[at].fields(), rows));
+        let chunks = chunks
+            .map(|(at, piece, rows)| Chunk::picked(piece, table.partitions[at].fields(), rows));
         let chunks: Vec<_> = chunks.collect();
         let gather = |column| {
             let parts = chunks.iter().map(|it| Ok(it.segment(column)?.decode(0..it.rows())));

@@ -74,7 +74,8 @@ impl Transaction {
         let mut store = |(load, ids): (Load, Vec<RowId>), is_cut: bool| {
             let deal = Deal::Part { first, total };
             first += load.rows;
-            let (file, run) = Destination { table, partition, cause, files }.store(load, deal, is_cut)?;
+            let (file, run) =
+                Destination { table, partition, cause, files }.store(load, deal, is_cut)?;
             let originals = by_run(&ids);
             take(Copied { file, rows: ids.into_iter().zip(run.positions()).collect(), originals })
         };
@@ -85,7 +86,8 @@ impl Transaction {
                 let rows = layout.range(pass.start).start..layout.range(pass.end - 1).end;
                 for start in rows.clone().step_by(Load::PART_ROWS_MAX) {
                     interrupt()?;
-                    let live = piece.live_positions(start..rows.end.min(start + Load::PART_ROWS_MAX));
+                    let live =
+                        piece.live_positions(start..rows.end.min(start + Load::PART_ROWS_MAX));
                     if live.is_empty() {
                         continue;
                     }
@@ -105,7 +107,13 @@ impl Transaction {
     }
 
     /// Adds the copies to partition `to`, and deletes their originals from `from`, if there is one.
-    pub(crate) fn swap(&self, table: &Table, from: Option<usize>, to: usize, copied: Copied) -> Result<()> {
+    pub(crate) fn swap(
+        &self,
+        table: &Table,
+        from: Option<usize>,
+        to: usize,
+        copied: Copied,
+    ) -> Result<()> {
         let mut state = self.0.state.lock();
         state.require_lock(table, LockMode::Write)?;
         let Copied { file, rows, mut originals } = copied;
@@ -129,7 +137,14 @@ impl Transaction {
     }
 
     /// Copies and swaps under the transaction's lock.
-    pub(super) fn rewrite(&self, rewrite: &Rewrite, from: Option<usize>, interrupt: Interrupt) -> Result<()> {
-        self.copy(rewrite, interrupt, |copied| self.swap(rewrite.table, from, rewrite.partition, copied))
+    pub(super) fn rewrite(
+        &self,
+        rewrite: &Rewrite,
+        from: Option<usize>,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        self.copy(rewrite, interrupt, |copied| {
+            self.swap(rewrite.table, from, rewrite.partition, copied)
+        })
     }
 }

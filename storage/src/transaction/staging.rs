@@ -110,7 +110,10 @@ impl Staging {
     }
 
     /// The committed rows that the transaction still sees, and its own, where there are any.
-    pub fn contents<'a>(&'a self, partition: &Partition) -> impl Iterator<Item = &'a Contents> + use<'a> {
+    pub fn contents<'a>(
+        &'a self,
+        partition: &Partition,
+    ) -> impl Iterator<Item = &'a Contents> + use<'a> {
         let both = match self.partitions.get(&partition.id) {
             Some(change) => [Some(&change.kept), Some(&change.added)],
             None => [self.base.partitions.get(&partition.id), None],
@@ -119,7 +122,12 @@ impl Staging {
     }
 
     /// A live row's piece and position. The search starts at `partition`, and leaves the row's there.
-    pub fn find(&self, table: &Table, row: RowId, partition: &mut usize) -> Option<(&Piece, usize)> {
+    pub fn find(
+        &self,
+        table: &Table,
+        row: RowId,
+        partition: &mut usize,
+    ) -> Option<(&Piece, usize)> {
         (*partition..table.partitions.len()).chain(0..*partition).find_map(|number| {
             let found = self.contents(&table.partitions[number]).find_map(|it| it.find(row))?;
             *partition = number;
@@ -131,7 +139,10 @@ impl Staging {
     pub fn delete(&mut self, table: &Table, rows: &[RowId]) -> Vec<bool> {
         let (mut found, mut partition) = (HashMap::new(), 0);
         for (run, positions) in by_run(rows) {
-            if positions.iter().any(|it| self.find(table, row_id(run, it), &mut partition).is_some()) {
+            if positions
+                .iter()
+                .any(|it| self.find(table, row_id(run, it), &mut partition).is_some())
+            {
                 let change = self.change_rows(table, partition);
                 change.changes_data = true;
                 found.insert(run, change.delete(run, &positions));

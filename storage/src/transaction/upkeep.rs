@@ -13,11 +13,17 @@ use crate::rows::{Contents, Source, indexed_fields};
 
 impl Transaction {
     /// Rewrites these partitions into as few runs as can hold them. Needs the writer lock.
-    pub fn rebuild(&self, table: &Table, partitions: Range<usize>, interrupt: Interrupt) -> Result<()> {
+    pub fn rebuild(
+        &self,
+        table: &Table,
+        partitions: Range<usize>,
+        interrupt: Interrupt,
+    ) -> Result<()> {
         for partition in partitions {
             let stored = &table.partitions[partition];
             let pieces = self.reader().pieces(stored).cloned().collect();
-            let rewrite = Rewrite { pieces, fields: stored.fields(), table, partition, cause: Cause::Build };
+            let rewrite =
+                Rewrite { pieces, fields: stored.fields(), table, partition, cause: Cause::Build };
             self.rewrite(&rewrite, Some(partition), interrupt)?;
         }
         Ok(())

@@ -64,7 +64,7 @@ impl Transaction {
             load: Load::default(),
             runs: HashSet::new(),
             encoding: None,
-duplicate_row: None,
+            duplicate_row: None,
         })
     }
 }
@@ -78,7 +78,10 @@ impl Writer {
             self.claim_keys(part.columns(), start)?;
             self.load.push(part.columns(), part.num_rows());
             let key_bytes: usize = self.guards.iter().map(|guard| guard.pending_bytes).sum();
-            if self.load.is_full(self.transaction.database().run_bytes_max.saturating_sub(key_bytes)) {
+            if self
+                .load
+                .is_full(self.transaction.database().run_bytes_max.saturating_sub(key_bytes))
+            {
                 self.start_storing()?;
             }
         }
@@ -111,7 +114,8 @@ impl Writer {
         if self.load.rows == 0 {
             return self.finish_storing();
         }
-        let written = self.take_load(if is_first && is_small { Place::Small } else { Place::Last })();
+        let written =
+            self.take_load(if is_first && is_small { Place::Small } else { Place::Last })();
         self.finish_storing()?;
         self.stage(written?)
     }
@@ -140,7 +144,10 @@ impl Writer {
     }
 
     /// Ends the load. The work is left to whoever calls the result.
-    fn take_load(&mut self, place: Place) -> impl FnOnce() -> Result<Vec<(usize, Written)>> + use<> {
+    fn take_load(
+        &mut self,
+        place: Place,
+    ) -> impl FnOnce() -> Result<Vec<(usize, Written)>> + use<> {
         let (load, table) = (std::mem::take(&mut self.load), self.table.clone());
         let files = self.transaction.database().files.clone();
         let rows_before = self.transaction.reader().rows(&table);
