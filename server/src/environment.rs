@@ -117,6 +117,10 @@ impl SessionInfo for Viewpoint {
         })
     }
 
+    fn random_source(&self) -> &threescore_functions::RandomSource {
+        &self.session.random
+    }
+
     fn backend_pid(&self) -> i32 {
         self.session.process_id
     }

@@ -26,11 +26,37 @@ where
     } else if wide == 0.0 {
         out.push(b'0');
     } else if extra_digits > 0 {
-        lay_out(ryu::Buffer::new().format_finite(number), digits, out);
+        let mut buffer = ryu::Buffer::new();
+        let shortest = buffer.format_finite(number);
+        match strictly_nearest(wide.abs(), digits, shortest) {
+            Some(longer) => lay_out(&longer, digits, out),
+            None => lay_out(shortest, digits, out),
+        }
     } else {
         let digits = (digits + extra_digits).max(1);
         lay_out(&format!("{number:.*e}", digits as usize - 1), digits, out);
     }
+}
+
+/// The shortest digits of a large float may lie just halfway to its neighbour, as 1e23 does.
+/// PostgreSQL then prints as many more as it takes to be nearer.
+fn strictly_nearest(number: f64, digits: i32, shortest: &str) -> Option<String> {
+    let bits =
+        if digits == f32::DIGITS as i32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+    if number < (1_u64 << bits) as f64 || number >= u128::MAX as f64 {
+        return None;
+    }
+    let whole = number as u128;
+    let half_gap = 1_u128 << (whole.ilog2() - bits);
+    let distance = |text: &str| {
+        let written: bigdecimal::BigDecimal = text.trim_start_matches('-').parse().ok()?;
+        Some(bigdecimal::ToPrimitive::to_u128(&written)?.abs_diff(whole))
+    };
+    if distance(shortest)? != half_gap {
+        return None;
+    }
+    let mut longer = (1..=f64::DIGITS as usize + 1).map(|places| format!("{number:.places$e}"));
+    longer.find(|text| distance(text).is_some_and(|distance| distance < half_gap))
 }
 
 /// Rewrites a nonzero number without its sign, using an exponent below 1e-4 and from `10^limit`.

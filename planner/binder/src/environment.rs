@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use threescore_functions::{Argument, Context, ScalarFunction, SetFunction};
+use threescore_functions::Context;
 use threescore_storage::{Catalog, Oid};
 use threescore_types::{RecordField, Result};
 
@@ -22,24 +22,6 @@ pub trait Environment {
 
     /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>>;
-
-    /// A function that reads the catalog. It is asked for before the built-in ones.
-    fn system_function(
-        &self,
-        _name: &str,
-        _arguments: &[Argument],
-    ) -> Result<Option<Arc<ScalarFunction>>> {
-        Ok(None)
-    }
-
-    /// As `system_function`, for one that returns a set.
-    fn system_set_function(
-        &self,
-        _name: &str,
-        _arguments: &[Argument],
-    ) -> Result<Option<Arc<SetFunction>>> {
-        Ok(None)
-    }
 }
 
 #[derive(Debug, Clone)]

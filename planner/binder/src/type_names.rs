@@ -17,7 +17,7 @@ const SECOND_DIGITS_MAX: u8 = 6;
 #[rustfmt::skip]
 const UNSUPPORTED: &[&str] = &[
     "bit", "box", "cid", "cidr", "circle", "daterange", "inet", "int4range", "int8range",
-    "jsonpath", "line", "lseg", "macaddr", "macaddr8", "money", "numrange", "path", "pg_lsn",
+     "line", "lseg", "macaddr", "macaddr8", "money", "numrange", "path", "pg_lsn",
     "point", "polygon", "regcollation", "regconfig", "regdictionary", "regoper", "tid", "timetz",
     "tsquery", "tsrange", "tstzrange", "tsvector", "varbit", "xml",
 ];
@@ -64,6 +64,7 @@ pub(crate) fn base_type(name: &str) -> Result<Option<SqlType>> {
         "record" => Some(SqlType::Record(Arc::new([]))),
         // The system relations hold these as text.
         "aclitem" | "pg_node_tree" => Some(SqlType::Text),
+        "jsonpath" => Some(SqlType::Text),
         "xid" => Some(SqlType::Oid),
         _ => match name.strip_prefix('_') {
             Some(element) if !element.starts_with('_') => {

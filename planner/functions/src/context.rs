@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use threescore_types::{Result, TextStyle};
 
+use crate::RandomSource;
+
 /// Fixed for the length of one statement.
 #[derive(Clone)]
 pub struct Context {
@@ -55,6 +57,8 @@ pub trait SessionInfo: Any + Send + Sync {
     fn last_value(&self) -> Result<i64>;
 
     fn backend_pid(&self) -> i32;
+
+    fn random_source(&self) -> &RandomSource;
 
     /// Fails once the statement has been cancelled or has timed out.
     fn check_cancelled(&self) -> Result<()>;

@@ -16,6 +16,7 @@ mod kernel;
 mod key;
 mod numeric;
 mod pattern;
+mod random;
 mod record;
 mod registry;
 mod resolve;
@@ -39,6 +40,7 @@ pub use json::resolve_record_function;
 pub use kernel::{Call, Input, Output};
 pub use key::{comparison, comparison_key};
 pub use numeric::numeric_literal;
+pub use random::RandomSource;
 pub use record::{make_record, record_field};
 pub use registry::{
     Entry, Kind, Listing, Registry, extend_registry, function_kind, has_function, list_functions,
@@ -57,6 +59,7 @@ fn register_all(registry: &mut registry::Registry) {
     conditional::register(registry);
     datetime::register(registry);
     pattern::register(registry);
+    random::register(registry);
     series::register(registry);
     json::register(registry);
     system::register(registry);

@@ -79,6 +79,7 @@ impl Session {
             interrupt: client.interrupt,
             prepared: Mutex::default(),
             drawn: Mutex::default(),
+            random: Default::default(),
             commit_actions: Mutex::default(),
             cursors: Mutex::default(),
             notices: Mutex::default(),

@@ -29,6 +29,7 @@ pub struct SessionState {
     /// By name; the unnamed statement's is empty.
     pub prepared: Mutex<BTreeMap<String, Arc<PreparedStatement>>>,
     pub drawn: Mutex<DrawnValues>,
+    pub random: threescore_functions::RandomSource,
     pub commit_actions: Mutex<CommitActions>,
     pub(super) cursors: Mutex<Vec<Weak<CursorListing>>>,
     pub(super) notices: Mutex<Vec<Notice>>,

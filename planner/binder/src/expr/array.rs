@@ -71,7 +71,19 @@ impl Binder<'_> {
         match (subscript, ty) {
             (Subscript::Index { index }, SqlType::Jsonb) => {
                 let index = self.bind_operand(index)?;
-                self.operator("->", vec![value, index])
+                let index_type = self.ty(&index.expr);
+                if !(index_type.is_integer()
+                    || index_type.is_string()
+                    || index_type == SqlType::Unknown)
+                {
+                    bail!(
+                        DatatypeMismatch,
+                        "subscript type {} is not supported",
+                        type_name(&index_type)
+                    );
+                }
+                let step = Operand::new(self.explicit_cast(index.expr, &SqlType::Text)?);
+                self.scalar_call("jsonb_extract_path", vec![value, step])
             }
             (Subscript::Slice { .. }, SqlType::Jsonb) => {
                 bail!(DatatypeMismatch, "jsonb subscript does not support slices")

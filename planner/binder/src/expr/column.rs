@@ -11,6 +11,19 @@ use crate::names::{QualifiedName, name_parts};
 use crate::position::{first_span, name_span};
 use crate::scope::ScopeColumn;
 
+/// Rows of rows can double in fields at each level, and their text doubles its quotes.
+const ROW_FIELDS_MAX: usize = 10_000;
+const ROW_DEPTH_MAX: usize = 16;
+
+/// How many fields a row has, those of nested rows included, and how deep they nest.
+fn extent(fields: &[RecordField]) -> (usize, usize) {
+    let inner = fields.iter().map(|field| match field.ty.element().unwrap_or(&field.ty) {
+        SqlType::Record(fields) => extent(fields),
+        _ => (1, 0),
+    });
+    inner.fold((0, 1), |(count, depth), inner| (count + inner.0, depth.max(inner.1 + 1)))
+}
+
 impl Binder<'_> {
     pub(super) fn bind_column(&mut self, parts: &[ast::Ident]) -> Result<Expr> {
         let span = parts[0].span;
@@ -136,6 +149,12 @@ impl Binder<'_> {
             let expr = self.settle(expr)?;
             fields.push(RecordField { name, ty: self.ty(&expr) });
             operands.push(Operand::new(expr));
+        }
+        let (count, depth) = extent(&fields);
+        if count > ROW_FIELDS_MAX || depth > ROW_DEPTH_MAX {
+            return Err(sql_error!(ProgramLimitExceeded, "row is too large").detail(format!(
+                "A row has at most {ROW_FIELDS_MAX} fields, in rows nested {ROW_DEPTH_MAX} deep."
+            )));
         }
         self.call(make_record(fields), operands)
     }

@@ -98,6 +98,9 @@ impl Binder<'_> {
             self.forbid_sets_since(sets_before, "COALESCE")?;
         }
         let result = match self.find_set_function(name, &operands)? {
+            Some(set_function) if set_function.needs_columns() => {
+                bail!(FeatureNotSupported, "could not determine row type for result of {name}")
+            }
             Some(set_function) => self.add_set_call(set_function, operands)?,
             None => self.scalar_call(name, operands)?,
         };
@@ -140,11 +143,7 @@ impl Binder<'_> {
             _ => name,
         };
         let arguments = self.arguments(&operands);
-        let resolved = match self.environment.system_function(name, &arguments)? {
-            Some(function) => Ok(function),
-            None => resolve_function(name, &arguments),
-        };
-        match resolved {
+        match resolve_function(name, &arguments) {
             Ok(function) => self.call(function, operands),
             // A type's name is a cast to it.
             Err(error) => match (operands.len(), base_type(name)) {

@@ -6,12 +6,14 @@ use threescore_functions::{Coercion, ScalarFunction};
 use threescore_plan::Expr;
 use threescore_syntax::ast;
 use threescore_types::datetime::{IntervalQualifier, parse_qualified_interval};
-use threescore_types::{Interval, Result, SqlError, SqlType, Value, bail, decimal, sql_error};
+use threescore_types::{
+    Interval, RecordField, Result, SqlError, SqlType, Value, bail, decimal, sql_error,
+};
 
 use super::without_parentheses;
 use crate::binder::Binder;
 use crate::coerce::{Operand, cannot_cast, type_name};
-use crate::names::name_parts;
+use crate::names::{NamedRelation, QualifiedName, name_parts};
 use crate::position::name_span;
 use crate::type_names::{bind_type, interval_qualifier};
 
@@ -53,10 +55,26 @@ impl Binder<'_> {
     }
 
     pub(crate) fn bind_type(&self, data_type: &ast::DataType) -> Result<SqlType> {
-        bind_type(data_type).map_err(|error| match element_type(data_type) {
-            ast::DataType::Custom(name, _) => error.at(self.position(name_span(name))),
-            _ => error,
-        })
+        let (bound, element) = (bind_type(data_type), element_type(data_type));
+        let (Err(error), ast::DataType::Custom(name, _)) = (&bound, element) else { return bound };
+        match self.row_type(name)? {
+            Some(row) if element == data_type => Ok(row),
+            Some(row) => Ok(SqlType::array_of(row)),
+            None => Err(error.clone().at(self.position(name_span(name)))),
+        }
+    }
+
+    /// The name of a table or view is also the type of its rows.
+    fn row_type(&self, name: &ast::ObjectName) -> Result<Option<SqlType>> {
+        let found = self.find_named_relation(&QualifiedName::new(name, self.environment)?)?;
+        let columns = match &found {
+            Some(NamedRelation::Table(table)) => &table.columns,
+            Some(NamedRelation::View(view)) => &view.columns,
+            _ => return Ok(None),
+        };
+        let fields =
+            columns.iter().map(|it| RecordField { name: it.name.clone(), ty: it.ty.clone() });
+        Ok(Some(SqlType::Record(fields.collect())))
     }
 
     pub(super) fn bind_cast(
@@ -85,7 +103,8 @@ impl Binder<'_> {
             to = own_numeric_type(&self.ty(&operand)).unwrap_or(to);
         }
         let from = self.ty(&operand);
-        if matches!((&from, &to), (SqlType::Record(_), SqlType::Record(_))) {
+        if matches!((&from, &to), (SqlType::Record(_), SqlType::Record(fields)) if fields.is_empty())
+        {
             return Ok(operand);
         }
         self.try_cast(operand, &to, Coercion::Explicit)?.ok_or_else(|| cannot_cast(&from, &to))

@@ -54,9 +54,13 @@ impl Binder<'_> {
         operand.expr = self.settle_beside(operand.expr, &known.unwrap_or(SqlType::Text))?;
         let ty = self.ty(&operand.expr);
         let key = comparison_key(&ty).map_err(|_| no_operator(&ty, "=", &ty))?;
+        let types = items.iter().map(|item| self.ty(&item.expr));
+        let mut wider =
+            types.filter(|other| ty.is_integer() && other.is_number() && !other.is_integer());
+        let literals_as = wider.next().unwrap_or_else(|| ty.clone());
         let (mut constants, mut others) = (Vec::new(), Vec::new());
         for Operand { expr, span } in items {
-            let expr = self.settle_beside(expr, &ty).map_err(self.at(span))?;
+            let expr = self.settle_beside(expr, &literals_as).map_err(self.at(span))?;
             let common = comparison_type(&ty, &self.ty(&expr));
             match (common.and_then(|common| self.exactly_as(&expr, &ty, &common)), &key) {
                 (Some(value), None) => constants.push(value),

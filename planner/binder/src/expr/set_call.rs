@@ -82,13 +82,8 @@ impl Binder<'_> {
         name: &str,
         operands: &[Operand],
     ) -> Result<Option<Arc<SetFunction>>> {
-        let arguments = self.arguments(operands);
-        match self.environment.system_set_function(name, &arguments)? {
-            None if has_function(name, Kind::Set) => {
-                resolve_set_function(name, &arguments).map(Some)
-            }
-            found => Ok(found),
-        }
+        let resolve = || resolve_set_function(name, &self.arguments(operands));
+        has_function(name, Kind::Set).then(resolve).transpose()
     }
 
     /// A call with new columns for its results.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use threescore_functions::{SetFunction, resolve_record_function};
+use threescore_functions::{Kind, SetFunction, has_function, resolve_record_function};
 use threescore_plan::{Expr, Node, Plan, SetCall};
 use threescore_syntax::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use threescore_syntax::dialect::ROWS_FROM;
@@ -122,6 +122,9 @@ impl Binder<'_> {
                 "a column definition list is required for functions returning \"record\""
             ),
             Some(function) => function,
+            None if has_function(name, Kind::Aggregate) => {
+                bail!(GroupingError, "aggregate functions are not allowed in functions in FROM")
+            }
             None => {
                 let value = self.scalar_call(name, operands)?;
                 return self.set_call(single_row(name, self.ty(&value)), vec![Operand::new(value)]);

@@ -8,6 +8,7 @@ mod relation;
 
 use threescore_plan::{CompareOp, Expr, JoinKind, Plan};
 use threescore_syntax::ast::{self, TableFactor};
+use threescore_syntax::dialect::is_bare_call;
 use threescore_syntax::limits::check_chain;
 use threescore_types::{Result, SqlError, SqlType, Value, bail};
 
@@ -48,6 +49,9 @@ impl Binder<'_> {
             }
             TableFactor::Table { name, alias, args: Some(arguments), with_ordinality, .. } => {
                 self.bind_table_function(name, &arguments.args, *with_ordinality, alias.as_ref())?
+            }
+            TableFactor::Table { name, alias, with_ordinality, .. } if is_bare_call(name) => {
+                self.bind_table_function(name, &[], *with_ordinality, alias.as_ref())?
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => {
                 self.bind_table_function(name, args, *with_ordinality, alias.as_ref())?

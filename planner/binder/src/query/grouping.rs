@@ -90,6 +90,7 @@ impl Binder<'_> {
             let is_named = expr.as_column().is_some() || named.any(|it| it.expr == *expr);
             grouped.push(Grouped { expr: expr.clone(), column, is_named });
         }
+        self.check_direct_arguments(&calls, &grouped, &ungrouped, &group_by)?;
         for target in targets.iter_mut() {
             // Only here is a constant replaced: elsewhere it is not NULL in any grouping set.
             if let Some(group) = grouped.iter().find(|group| group.expr == target.expr) {
@@ -118,6 +119,28 @@ impl Binder<'_> {
         let calls = std::mem::take(&mut self.level_mut().aggregates.groupings);
         let bits = calls.iter().map(|it| Ok((it.result, self.grouping_bits(it, &group_by, set)?)));
         Ok(extend(plan, bits.collect::<Result<_>>()?))
+    }
+
+    /// The arguments before WITHIN GROUP must be the same for all rows of a group.
+    fn check_direct_arguments(
+        &self,
+        calls: &Calls,
+        grouped: &[Grouped],
+        ungrouped: &ColumnSet,
+        group_by: &GroupBy,
+    ) -> Result<()> {
+        for (_, call) in calls.iter().filter(|(_, call)| call.function.ordered_set) {
+            for mut direct in
+                call.arguments[..call.arguments.len() - call.order.len()].iter().cloned()
+            {
+                replace_groups(&mut direct, grouped, false);
+                let read = &direct.columns() & ungrouped;
+                let mut loose =
+                    read.into_iter().filter(|id| !grouped.iter().any(|it| it.column == *id));
+                loose.try_for_each(|id| self.check_dependent(id, group_by))?;
+            }
+        }
+        Ok(())
     }
 
     /// A column of the input for each grouping expression.

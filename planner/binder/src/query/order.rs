@@ -136,10 +136,17 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let shown = targets.iter().filter(|target| !target.hidden).count();
         let (mut outputs, mut early, mut late) = (Vec::new(), Vec::new(), Vec::new());
+        // Sets run side by side, so if one is sorted by, all come before the sort.
+        let is_set =
+            |item: &SortItem| self.level().set_calls.is_read_by(&targets[item.target].expr);
+        let can_wait = !arrangement.order.iter().any(is_set);
         for (index, target) in targets.into_iter().enumerate() {
             let (output, expr) = self.output_of(target);
-            let computed =
-                if self.waits(index, &expr, &arrangement) { &mut late } else { &mut early };
+            let computed = if can_wait && self.waits(index, &expr, &arrangement) {
+                &mut late
+            } else {
+                &mut early
+            };
             computed.push((output.id, expr));
             outputs.push(output);
         }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use threescore_plan::{ColumnId, CteId, Expr, Node, Plan, SortKey};
+use threescore_syntax::ast::{Visit, Visitor};
 use threescore_syntax::limits::check_chain;
 use threescore_syntax::{ast, identifier};
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -168,12 +169,52 @@ fn in_binding_order(with: &ast::With) -> Result<Vec<(&ast::Cte, bool)>> {
 }
 
 fn relations_named(query: &ast::Query) -> HashSet<String> {
-    let mut names = HashSet::new();
-    let _: ControlFlow<()> = ast::visit_relations(query, |name| {
-        if let Ok([name]) = <[String; 1]>::try_from(name_parts(name)) {
-            names.insert(name);
+    let mut names = RelationNames::default();
+    let _ = query.visit(&mut names);
+    names.found
+}
+
+/// Collects the plain names that a query reads, less those that a WITH inside it defines.
+#[derive(Default)]
+struct RelationNames {
+    found: HashSet<String>,
+    /// For each open query, what was found before it.
+    outer: Vec<HashSet<String>>,
+}
+
+impl Visitor for RelationNames {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        self.outer.push(std::mem::take(&mut self.found));
+        let mut pending = vec![&*query.body];
+        while let Some(body) = pending.pop() {
+            match body {
+                ast::SetExpr::SetOperation { left, right, .. } => {
+                    pending.extend([&**left, &**right])
+                }
+                ast::SetExpr::Table(table) if table.schema_name.is_none() => {
+                    self.found.extend(table.table_name.as_ref().map(identifier));
+                }
+                _ => {}
+            }
         }
         ControlFlow::Continue(())
-    });
-    names
+    }
+
+    fn post_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            self.found.remove(&identifier(&cte.alias.name));
+        }
+        let inner = std::mem::replace(&mut self.found, self.outer.pop().unwrap_or_default());
+        self.found.extend(inner);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, name: &ast::ObjectName) -> ControlFlow<()> {
+        if let Ok([name]) = <[String; 1]>::try_from(name_parts(name)) {
+            self.found.insert(name);
+        }
+        ControlFlow::Continue(())
+    }
 }

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use threescore_types::datetime::{
     MICROS_PER_DAY, MICROS_PER_SECOND, now, round_micros, timestamp_to_date,
 };
-use threescore_types::{Interval, Result, SqlError};
+use threescore_types::{Interval, Result};
 
 use crate::formatting::format_instant;
 use crate::registry::Registry;
@@ -28,20 +28,14 @@ pub(super) fn register(registry: &mut Registry) {
     registry
         .scalar("localtimestamp(int4?) -> timestamp", |call| rounded(call, local(call.context)?))
         .stable();
-    registry
-        .scalar("localtime(int4?) -> time", |call| {
-            rounded(call, local(call.context)?.rem_euclid(MICROS_PER_DAY))
-        })
-        .stable();
+    // There is no time with time zone, so CURRENT_TIME is the session's local time.
+    for name in ["localtime", "current_time"] {
+        let kernel = |call: &Call| rounded(call, local(call.context)?.rem_euclid(MICROS_PER_DAY));
+        registry.scalar(&format!("{name}(int4?) -> time"), kernel).stable();
+    }
     registry
         .scalar("current_date() -> date", |call| {
             call.map_rows(|_| local(call.context).map(timestamp_to_date))
-        })
-        .stable();
-    registry
-        .scalar("current_time(int4?) -> time", |_| {
-            Err(SqlError::unsupported("time with time zone")
-                .hint("Use LOCALTIME or CURRENT_TIMESTAMP."))
         })
         .stable();
     registry

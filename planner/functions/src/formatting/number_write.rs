@@ -117,7 +117,7 @@ fn signs(negative: bool, template: &NumberTemplate) -> (&'static str, &'static s
 fn cells(text: &str, template: &NumberTemplate) -> Vec<Cell> {
     let point = once(Cell::Shown('.')).filter(|_| template.has_point);
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let whole = if whole == "0" && template.whole_digits == 0 { "" } else { whole };
+
     let Some(padding) = template.whole_digits.checked_sub(whole.len()) else {
         let overflow = |count| repeat_n(Cell::Shown('#'), count);
         return overflow(template.whole_digits)

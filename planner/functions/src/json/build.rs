@@ -158,7 +158,7 @@ fn build_object(call: &Call, values: &[Value], out: &mut String) -> Result<()> {
     }
     out.push('{');
     for index in (0..values.len()).step_by(2) {
-        if values[index].is_null() && *call.returns == SqlType::Jsonb {
+        if values[index].is_null() {
             bail!(InvalidParameterValue, "argument {}: key must not be null", index + 1);
         }
         out.push_str(if index > 0 { ", " } else { "" });

@@ -115,6 +115,9 @@ fn delete_path(target: Json, others: &[Value]) -> Result<Json> {
     if target.is_scalar() {
         bail!(InvalidParameterValue, "cannot delete path in scalar");
     }
+    if matches!(&target, Json::Array(elements) if elements.is_empty()) {
+        return Ok(target);
+    }
     change_at(target, &others[0], Change::Delete)
 }
 

@@ -20,6 +20,23 @@ pub(super) fn register(registry: &mut Registry) {
             registry.set(&format!("{ty}_each{suffix}({ty}) -> key text, value {returns}"), members);
         }
         registry.set(&format!("{ty}_object_keys({ty}) -> text"), members);
+        let own_type = |types: &[SqlType]| vec![types[0].clone()];
+        registry
+            .scalar(&format!("{ty}_populate_record(record, {ty}) -> record"), |call| {
+                call.map_values(|values| match text(&values[1]) {
+                    Some(json) => {
+                        populate(&values[0], call.returns, Document::new(json), &call.context.style)
+                    }
+                    None => Ok(values[0].clone()),
+                })
+            })
+            .not_strict()
+            .stable()
+            .refine_results(own_type);
+        registry
+            .set(&format!("{ty}_populate_recordset(record, {ty}) -> record"), populate_each)
+            .not_strict()
+            .refine_results(own_type);
         for name in ["to_record", "to_recordset"] {
             registry.set(
                 &format!("{ty}_{name}({ty}) -> record"),
@@ -93,6 +110,28 @@ fn records(call: &SetCall) -> Result<Batches> {
     Ok(call.batches(values.into_iter().map(Ok)))
 }
 
+/// A record like `base`, with the fields that the object has taken from that.
+fn populate(base: &Value, ty: &SqlType, object: Document, style: &TextStyle) -> Result<Value> {
+    let SqlType::Record(columns) = ty else { return Ok(Value::Null) };
+    let mut values = fields(object, columns, style)?;
+    if let Value::List(defaults) = base {
+        let keys = object.members().map(|(key, _)| unquote(key)).collect::<Result<Vec<_>>>()?;
+        for ((value, default), column) in values.iter_mut().zip(defaults).zip(columns.iter()) {
+            if !keys.iter().any(|key| *key == column.name) {
+                *value = default.clone();
+            }
+        }
+    }
+    Ok(Value::List(values))
+}
+
+fn populate_each(call: &SetCall) -> Result<Batches> {
+    let objects = Document::new(text(&call.arguments[1]).unwrap_or("[]"));
+    let record = |object| populate(&call.arguments[0], &call.types[0], object, &call.context.style);
+    let records: Vec<_> = require(objects, JsonKind::Array)?.elements().map(record).collect();
+    Ok(call.batches(records.into_iter()))
+}
+
 /// Each column's value is the member of its name, or null.
 fn fields(object: Document, columns: &[RecordField], style: &TextStyle) -> Result<Vec<Value>> {
     let members =
@@ -118,6 +157,9 @@ fn convert(part: Document, ty: &SqlType, style: &TextStyle) -> Result<Value> {
                 .map(|part| convert(part, element, style))
                 .collect::<Result<_>>()
                 .map(Value::List)
+        }
+        (SqlType::Record(columns), JsonKind::Object) => {
+            fields(part, columns, style).map(Value::List)
         }
         (SqlType::Array(_), kind) if kind != JsonKind::String => {
             Err(sql_error!(InvalidTextRepresentation, "expected JSON array"))

@@ -6,12 +6,13 @@ mod build;
 mod contain;
 mod edit;
 mod expand;
+mod path;
 mod print;
 
 pub(crate) use build::{write_key, write_value};
 pub use expand::resolve_record_function;
 
-use threescore_types::{SqlError, Value};
+use threescore_types::Value;
 
 use crate::registry::Registry;
 
@@ -24,27 +25,7 @@ pub(crate) fn register(registry: &mut Registry) {
     edit::register(registry);
     expand::register(registry);
     print::register(registry);
-    refuse_jsonpath(registry);
-}
-
-/// Declared so that the error says what is missing.
-fn refuse_jsonpath(registry: &mut Registry) {
-    let refusal = || {
-        SqlError::unsupported("jsonpath")
-            .hint("Use the operators ->, #> and @>, or jsonb_array_elements.")
-    };
-    let functions = ["exists", "match", "query", "query_array", "query_first"];
-    let names = functions
-        .iter()
-        .flat_map(|name| [format!("jsonb_path_{name}"), format!("jsonb_path_{name}_tz")]);
-    for name in names.chain(["@?".to_owned(), "@@".to_owned()]) {
-        registry
-            .scalar(
-                &format!("{name}(jsonb, text, jsonb?, bool?) -> jsonb"),
-                move |_| Err(refusal()),
-            )
-            .refine(move |_, _| Err(refusal()));
-    }
+    path::register(registry);
 }
 
 /// The elements of a `text[]`.

@@ -35,6 +35,13 @@ pub(super) fn register(registry: &mut Registry) {
         });
     }
     registry.scalar("like_escape(text, text) -> text", |call| call.map2(like_escape));
+    registry.scalar("like_escape(bytea, bytea) -> bytea", |call| {
+        let characters = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+        call.map2(|pattern: &[u8], escape: &[u8]| {
+            let rewritten = like_escape(&characters(pattern), &characters(escape))?;
+            Ok(rewritten.chars().map(|byte| byte as u8).collect::<Vec<u8>>())
+        })
+    });
 }
 
 fn like(call: &Call, ignore_case: bool, negated: bool) -> Result<ArrayRef> {

@@ -7,6 +7,7 @@ mod regexp_functions;
 mod similar;
 mod translate;
 
+pub(crate) use self::regex::Regexes;
 use crate::registry::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

@@ -35,13 +35,13 @@ enum Engine {
     Backtracking(Box<fancy_regex::Regex>),
 }
 
-pub(super) struct Regex {
+pub(crate) struct Regex {
     translation: Translation,
     engine: Engine,
 }
 
 /// Finds each row's regular expression, which is usually the previous row's.
-pub(super) struct Regexes {
+pub(crate) struct Regexes {
     function: &'static str,
     allows_global: bool,
     last: Option<(String, String, Rc<Regex>)>,

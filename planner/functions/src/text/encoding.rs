@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use threescore_types::{Result, SqlError, bail, parse_escaped_bytes, parse_hex, sql_error};
 use unicode_normalization::UnicodeNormalization;
@@ -12,6 +13,12 @@ use crate::registry::Registry;
 
 /// MIME's line length, at which `encode` breaks base64.
 const BASE64_LINE_BYTES: usize = 57;
+
+/// PostgreSQL ignores the bits that pad the last character.
+const BASE64_LENIENT: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -140,7 +147,7 @@ fn decode(text: &str, format: &str) -> Result<Vec<u8>> {
         "hex" => parse_hex(text),
         "escape" => parse_escaped_bytes(text),
         "base64" => {
-            BASE64_STANDARD.decode(text.replace([' ', '\t', '\n', '\r'], "")).map_err(|error| {
+            BASE64_LENIENT.decode(text.replace([' ', '\t', '\n', '\r'], "")).map_err(|error| {
                 sql_error!(InvalidParameterValue, "invalid base64 sequence")
                     .detail(error.to_string())
             })

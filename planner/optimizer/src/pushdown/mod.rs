@@ -19,6 +19,8 @@ use crate::safety::{is_hazard, is_pure};
 
 /// How many nodes a predicate may gain by passing one projection, or have when it is copied.
 const PREDICATE_NODES_MAX: usize = 256;
+/// A deeper predicate grows no further, or a chain of projections would take cubic time.
+const GROWING_DEPTH_MAX: usize = 12;
 
 pub fn push_down(query: &mut Query, context: &Context) {
     let folder = Folder { columns: &query.columns, context };
@@ -120,7 +122,10 @@ impl Pushdown<'_> {
             .collect();
         let (passed, kept) = divide(predicates, |predicate| {
             predicate.columns().iter().all(|id| values.contains_key(id))
-                && growth(predicate, &values) <= PREDICATE_NODES_MAX
+                && match growth(predicate, &values) {
+                    0 => true,
+                    nodes => nodes <= PREDICATE_NODES_MAX && depth(predicate) <= GROWING_DEPTH_MAX,
+                }
         });
         let passed = self.rewritten(passed, &|id| values.get(&id).map(|value| (*value).clone()));
         self.push(input, passed);
@@ -221,6 +226,12 @@ fn growth(expr: &Expr, values: &HashMap<ColumnId, &Expr>) -> usize {
         expr.as_column().and_then(|id| values.get(&id)).map_or(0, |value| size(value) - 1);
     expr.for_each_child(|child| nodes += growth(child, values));
     nodes
+}
+
+fn depth(expr: &Expr) -> usize {
+    let mut deepest = 0;
+    expr.for_each_child(|child| deepest = deepest.max(depth(child)));
+    deepest + 1
 }
 
 fn yields_nothing(plan: &Plan) -> bool {

@@ -10,6 +10,7 @@
 mod dependent;
 mod domain;
 mod extract;
+mod guards;
 mod renumber;
 
 use std::collections::HashSet;
@@ -54,6 +55,7 @@ impl Unnester<'_> {
     }
 
     fn visit(&mut self, plan: &mut Plan) -> Result<()> {
+        guards::apply_before_lateral_joins(plan);
         plan.inputs_mut().into_iter().try_for_each(|input| self.visit(input))?;
         let has_subquery = plan.exprs().into_iter().any(Expr::has_subquery);
         let is_lateral = matches!(&*plan.node, Node::Join(join) if join.lateral);

@@ -19,13 +19,14 @@
 mod keywords;
 mod operators;
 mod primary;
+mod respell;
 mod special_calls;
 mod tokens;
 mod type_name;
 
 use std::any::TypeId;
 
-use sqlparser::ast::{DataType, Expr};
+use sqlparser::ast::{DataType, Expr, ObjectName, ObjectNamePart};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -145,6 +146,12 @@ impl Dialect for Threescore {
     fn supports_unicode_string_literal(&self) -> bool {
         true
     }
+}
+
+/// Whether a name is that of a function which is called without parentheses, such as `current_date`.
+pub fn is_bare_call(name: &ObjectName) -> bool {
+    matches!(&name.0[..], [ObjectNamePart::Identifier(word)] if word.quote_style.is_none()
+        && keywords::is_call_without_parentheses(keyword_of(&Token::make_word(&word.value, None))))
 }
 
 /// The token so many places ahead. [`prepare_tokens`] has left no whitespace to skip.

@@ -40,7 +40,7 @@ pub fn split_exclusion(partition: &[Expr]) -> (Exclusion, &[Expr]) {
 
 /// Drops whitespace, and respells what sqlparser would misread.
 pub fn prepare_tokens(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    let mut tokens = without_whitespace(tokens);
+    let mut tokens = super::respell::respell(without_whitespace(tokens))?;
     for index in 0..tokens.len() {
         demote_keyword(&mut tokens[index..]);
     }
