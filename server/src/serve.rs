@@ -40,6 +40,7 @@ async fn listen(server: Arc<Server>) -> Result<()> {
             .hint("Choose another address with --listen HOST:PORT.")
     })?;
     let address = socket.local_addr()?;
+    server.address.get_or_init(|| address);
     certificate::generate_if_missing(config, address.ip())?;
     let options = ListenerOptions {
         connections_max: config.server.max_connections.get(),

@@ -1,7 +1,8 @@
 //! What all sessions share.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Weak};
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -25,6 +26,8 @@ pub struct Server {
     pub threads: usize,
     /// Microseconds since 1970.
     pub started: i64,
+    /// Where it listens, once it does.
+    pub address: OnceLock<SocketAddr>,
     sessions: Mutex<Vec<Weak<SessionState>>>,
 }
 
@@ -46,7 +49,7 @@ impl Server {
             warehouse,
             engine,
             threads,
-            started: datetime::now(),
+            started: datetime::now(), address: OnceLock::new(),
             sessions: Mutex::default(),
         })
     }

@@ -3,5 +3,6 @@
 //! What can be said in SQL is said in `sql/`: `sql/postgres/` holds for PostgreSQL too, and
 //! `sql/threescore/` only here. The modules below need more than one connection, or the process.
 
+mod clients;
 mod differential;
 mod sql;

@@ -53,6 +53,7 @@ macro_rules! definitions {
 definitions! {
     "application_name", Label, "", "The client's name for itself.";
     "array_nulls", OnlyDefault(&Boolean), "on", "An unquoted NULL in an array is a null.";
+    "block_size", Fixed, "8192", "The bytes of a page, where sizes are given in pages.";
     "bytea_output", OnlyDefault(&Choice(&["escape", "hex"])), "hex", "How bytea prints.";
     "check_function_bodies", Boolean, "on", "No effect: there are no function bodies to check.";
     "client_encoding", CharacterSet, "UTF8", "The client's character set.";
@@ -81,6 +82,7 @@ definitions! {
     "lc_time", OnlyDefault(&Locale), "C", "The locale of formatted dates.";
     "lock_timeout", Milliseconds, "0", "The longest wait for a lock; 0 is no limit.";
     "max_connections", Fixed, "", "The most sessions at once.";
+    "max_function_args", Fixed, "100", "The most arguments that a function takes.";
     "max_identifier_length", Fixed, "63", "The bytes at which a name is cut.";
     "max_index_keys", Fixed, "32", "The most columns in an index.";
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";

@@ -88,6 +88,14 @@ impl Binder<'_> {
             (Subscript::Slice { .. }, SqlType::Jsonb) => {
                 bail!(DatatypeMismatch, "jsonb subscript does not support slices")
             }
+            // A name is an array of "char", counted from 0.
+            (Subscript::Index { index }, SqlType::Name) => {
+                let one = || Operand::new(Expr::Constant(Value::Int(1), SqlType::Int4));
+                let index = self.bind_index(index)?;
+                let place = Operand::new(self.operator("+", vec![index, one()])?);
+                let letter = self.scalar_call("substr", vec![value, place, one()])?;
+                self.convert(letter, &SqlType::CatalogChar)
+            }
             _ if ty.element().is_none() => bail!(
                 DatatypeMismatch,
                 "cannot subscript type {} because it does not support subscripting",

@@ -68,6 +68,10 @@ impl<'a> CallSyntax<'a> {
     }
 }
 
+fn is_parameter(expr: &ast::Expr) -> bool {
+    matches!(expr, ast::Expr::Value(it) if matches!(it.value, ast::Value::Placeholder(_)))
+}
+
 /// A function's name without its schema.
 pub(crate) fn function_name(name: &ast::ObjectName) -> String {
     name_parts(name).pop().unwrap_or_default()
@@ -179,7 +183,11 @@ impl Binder<'_> {
                     operands.extend(self.bind_spread(value)?)
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
-                    operands.push(self.bind_operand(value)?);
+                    let operand = self.bind_operand(value)?;
+                    // JDBC and ODBC send the result of `{? = call f(?)}` as a void argument.
+                    if !(is_parameter(value) && self.ty(&operand.expr) == SqlType::Void) {
+                        operands.push(operand);
+                    }
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => operands
                     .push(Operand { expr: self.bind_whole_row(table)?, span: name_span(table) }),

@@ -53,11 +53,14 @@ impl Binder<'_> {
                 let relation = self.scan_system(&name.name, system)?;
                 self.as_item(relation, None, None)?
             }
-            NamedRelation::Sequence(_) => {
-                return Err(SqlError::unsupported(format!(
-                    "reading sequence \"{name}\" as a table"
-                ))
-                .hint("Use currval(), or read pg_sequences."));
+            NamedRelation::Sequence(sequence) => {
+                let position = format!(
+                    "SELECT pg_sequence_position({id}) AS last_value, 0::int8 AS log_cnt,
+                        pg_sequence_is_called({id}) AS is_called",
+                    id = sequence.id
+                );
+                let relation = self.bind_stored_query(&position, Vec::new())?;
+                self.as_item(relation, None, None)?
             }
             NamedRelation::Index { .. } => bail!(WrongObjectType, "\"{}\" is an index", name.name),
         };

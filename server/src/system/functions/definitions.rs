@@ -109,6 +109,15 @@ fn register_types(registry: &mut Registry) {
         }))
     })
     .not_strict();
+    // With no domains to look through, these are the column's own, from its row of pg_attribute.
+    for (signature, field) in
+        [("_pg_truetypid(record, record) -> oid", 2), ("_pg_truetypmod(record, record) -> int4", 8)]
+    {
+        declare(registry, signature, move |_, arguments| match &arguments.0[0] {
+            Value::List(attribute) => Ok(Arguments(attribute).integer(field)),
+            _ => Ok(None),
+        });
+    }
     type Fact = fn(&SqlType) -> Option<u32>;
     let facts: [(&str, Fact); 6] = [
         ("char_max_length", character_length),

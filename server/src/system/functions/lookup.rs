@@ -2,7 +2,7 @@
 
 use threescore_functions::Registry;
 use threescore_storage::Oid;
-use threescore_types::{Reg, Result, SqlState, SqlType};
+use threescore_types::{Reg, Result, SqlState, SqlType, bail};
 
 use super::{Arguments, declare};
 use crate::system::model::catalogs::{PG_CLASS, PG_NAMESPACE, PG_TYPE};
@@ -35,6 +35,7 @@ pub fn register(registry: &mut Registry) {
     declare(registry, "pg_describe_object(oid, oid, int4) -> text", describe);
     register_visibility(registry);
     register_properties(registry);
+    register_sequences(registry);
 }
 
 /// NULL where a cast would fail for want of the object.
@@ -90,6 +91,7 @@ fn register_visibility(registry: &mut Registry) {
 
 fn register_properties(registry: &mut Registry) {
     let table = |scope: &Scope, id| scope.class(id).and_then(|class| class.table()).is_some();
+    declare(registry, "pg_relation_filenode(regclass) -> oid", |_, _| Ok(NULL));
     // There are no publications for a table to be in.
     declare(registry, "pg_relation_is_publishable(regclass) -> bool", |scope, arguments| {
         Ok(scope.class(arguments.oid(0)).map(|_| false))
@@ -99,12 +101,6 @@ fn register_properties(registry: &mut Registry) {
     });
     declare(registry, "pg_column_is_updatable(regclass, int2, bool) -> bool", move |scope, it| {
         Ok(table(scope, it.oid(0)))
-    });
-    declare(registry, "pg_sequence_last_value(regclass) -> int8", |scope, arguments| {
-        match scope.class(arguments.oid(0)).map(|class| class.kind) {
-            Some(ClassKind::Sequence(sequence)) => scope.last_value(sequence),
-            _ => Ok(None),
-        }
     });
     // Scans are not counted.
     declare(registry, "pg_stat_get_numscans(oid) -> int8", |_, _| Ok(NULL));
@@ -136,4 +132,31 @@ fn index_column_property(scope: &Scope, arguments: Arguments) -> Option<bool> {
         "orderable" => Some(true),
         _ => None,
     }
+}
+
+/// The last two are how the binder reads a sequence as a table.
+fn register_sequences(registry: &mut Registry) {
+    declare(registry, "pg_sequence_last_value(regclass) -> int8", |scope, arguments| {
+        position(scope, arguments).map(|(value, called)| called.then_some(value))
+    })
+    .volatile();
+    declare(registry, "pg_sequence_position(regclass) -> int8", |scope, arguments| {
+        position(scope, arguments).map(|(value, _)| value)
+    })
+    .volatile();
+    declare(registry, "pg_sequence_is_called(regclass) -> bool", |scope, arguments| {
+        position(scope, arguments).map(|(_, called)| called)
+    })
+    .volatile();
+}
+
+fn position(scope: &Scope, arguments: Arguments) -> Result<(i64, bool)> {
+    let id = arguments.oid(0);
+    let Some(sequence) = scope.catalog.sequence(id) else {
+        bail!(WrongObjectType, "the relation with OID {id} is not a sequence");
+    };
+    if !scope.may_select(id) {
+        bail!(InsufficientPrivilege, "permission denied for sequence with OID {id}");
+    }
+    scope.viewpoint.transaction.database().sequence_position(sequence)
 }

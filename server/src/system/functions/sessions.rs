@@ -1,5 +1,7 @@
 //! Functions about the server and its sessions.
 
+use std::net::SocketAddr;
+
 use threescore_functions::Registry;
 use threescore_types::{Result, Severity, sql_error};
 use threescore_wire::Interrupt;
@@ -16,6 +18,13 @@ pub fn register(registry: &mut Registry) {
         Ok(scope.session.address.ip().to_string())
     });
     declare(registry, "inet_client_port() -> int4", |scope, _| Ok(scope.session.address.port()));
+    declare(registry, "inet_server_addr() -> text", |scope, _| {
+        let address = scope.session.server.address.get().map(SocketAddr::ip);
+        Ok(address.filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string()))
+    });
+    declare(registry, "inet_server_port() -> int4", |scope, _| {
+        Ok(scope.session.server.address.get().map(SocketAddr::port))
+    });
     // Pools call this to reset a session, which cannot hold an advisory lock.
     declare(registry, "pg_advisory_unlock_all() -> void", |_, _| Ok(""));
     declare(registry, "pg_cancel_backend(int4) -> bool", |scope, arguments| {

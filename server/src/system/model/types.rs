@@ -25,11 +25,13 @@ const ANY_COMPATIBLE: Oid = 5077;
 const ANY_COMPATIBLE_ARRAY: Oid = 5078;
 
 /// Types that only the signatures of functions have, with their lengths.
-const PSEUDO_TYPES: [(Oid, &str, i16); 8] = [
+const PSEUDO_TYPES: [(Oid, &str, i16); 10] = [
     (CSTRING, "cstring", -2),
     (ANY, "any", 4),
     (ANY_ARRAY, "anyarray", -1),
+    (2279, "trigger", 4),
     (INTERNAL, "internal", 8),
+    (3838, "event_trigger", 4),
     (ANY_ELEMENT, "anyelement", 4),
     (ANY_NON_ARRAY, "anynonarray", 4),
     (ANY_COMPATIBLE, "anycompatible", 4),

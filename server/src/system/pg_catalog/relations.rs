@@ -176,12 +176,12 @@ impl Scope<'_> {
     }
 
     /// What a sequence gave last, if it has given anything and the caller may know it.
-    pub(in crate::system) fn last_value(&self, sequence: &Sequence) -> Result<Option<i64>> {
+    fn last_value(&self, sequence: &Sequence) -> Result<Option<i64>> {
         let (value, called) = self.viewpoint.transaction.database().sequence_position(sequence)?;
         Ok((called && self.may_select(sequence.id)).then_some(value))
     }
 
-    fn may_select(&self, object: Oid) -> bool {
+    pub(in crate::system) fn may_select(&self, object: Oid) -> bool {
         let role = Some(self.access.current_role());
         self.access.has_privilege(role, Target::Object(object), "SELECT", false)
     }
