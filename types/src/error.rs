@@ -23,6 +23,7 @@ pub struct ErrorFields {
     pub context: Option<String>,
     /// Place in the statement's text, in characters from 1.
     pub position: Option<u32>,
+    pub schema: Option<String>,
     pub table: Option<String>,
     pub column: Option<String>,
     pub constraint: Option<String>,
@@ -54,6 +55,7 @@ impl SqlError {
             hint: None,
             context: None,
             position: None,
+            schema: None,
             table: None,
             column: None,
             constraint: None,
@@ -94,6 +96,11 @@ impl SqlError {
     /// Drops a position that refers to other text than the client sent, such as a view's.
     pub fn without_position(mut self) -> Self {
         self.0.position = None;
+        self
+    }
+
+    pub fn schema(mut self, name: Option<impl Into<String>>) -> Self {
+        self.0.schema = name.map(Into::into);
         self
     }
 

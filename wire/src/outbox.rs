@@ -158,6 +158,7 @@ impl Outbox {
             (b'H', report.hint.as_deref()),
             (b'P', position.as_deref()),
             (b'W', report.context.as_deref()),
+            (b's', report.schema.as_deref()),
             (b't', report.table.as_deref()),
             (b'c', report.column.as_deref()),
             (b'n', report.constraint.as_deref()),

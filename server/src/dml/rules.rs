@@ -18,6 +18,7 @@ const SHOWN_BYTES_MAX: usize = 64;
 
 pub(super) struct RowRules {
     pub(super) table: Arc<Table>,
+    schema: Option<String>,
     functions: Arc<Context>,
     generated: Vec<(usize, Evaluator)>,
     /// By name, the order in which PostgreSQL tries them.
@@ -42,6 +43,7 @@ impl RowRules {
         }
         checks.sort_by(|(left, _), (right, _)| left.cmp(right));
         Ok(Self {
+            schema: context.transaction.catalog().schema(table.schema).map(|it| it.name.clone()),
             table,
             functions: context.functions().clone(),
             generated,
@@ -93,7 +95,7 @@ impl RowRules {
             return Ok(());
         };
         self.failed_row = Some(row);
-        Err(error.table(table).detail(format!("Failing row contains ({}).", self.show(batch, row))))
+        Err(error.schema(self.schema.as_ref()).table(table).detail(format!("Failing row contains ({}).", self.show(batch, row))))
     }
 
     fn show(&self, batch: &RecordBatch, row: usize) -> String {

@@ -140,7 +140,8 @@ impl Writer {
         }
         let Some((row, place)) = violations.into_iter().min() else { return Ok(()) };
         self.duplicate_row = Some(first_row + row);
-        Err(self.guards[place].violation(columns, row))
+        let schema = reader.catalog().schema(self.table.schema).map(|schema| &schema.name);
+        Err(self.guards[place].violation(columns, row).schema(schema))
     }
 
     /// Ends the load. The work is left to whoever calls the result.

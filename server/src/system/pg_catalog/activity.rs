@@ -16,6 +16,12 @@ pub fn register(views: &mut Views) {
         version: text, cipher: text, bits: int4, client_dn: text, client_serial: numeric,
         issuer_dn: text,
     }});
+    views.add(view! { pg_catalog.pg_stat_gssapi = 12253, |scope| for session in scope.sessions() => {
+        pid: int4 = session.process_id,
+        gss_authenticated: bool = false,
+        principal: text,
+        encrypted: bool = false,
+    }});
     views.add(
         view! { pg_catalog.pg_cursors = 12077, |scope| for cursor in scope.session.cursors() => {
             name: text = cursor.name,
