@@ -1,7 +1,7 @@
 //! What all sessions share.
 
-use std::num::NonZeroUsize;
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -49,7 +49,8 @@ impl Server {
             warehouse,
             engine,
             threads,
-            started: datetime::now(), address: OnceLock::new(),
+            started: datetime::now(),
+            address: OnceLock::new(),
             sessions: Mutex::default(),
         })
     }

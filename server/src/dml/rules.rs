@@ -95,7 +95,10 @@ impl RowRules {
             return Ok(());
         };
         self.failed_row = Some(row);
-        Err(error.schema(self.schema.as_ref()).table(table).detail(format!("Failing row contains ({}).", self.show(batch, row))))
+        Err(error
+            .schema(self.schema.as_ref())
+            .table(table)
+            .detail(format!("Failing row contains ({}).", self.show(batch, row))))
     }
 
     fn show(&self, batch: &RecordBatch, row: usize) -> String {

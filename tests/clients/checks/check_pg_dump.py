@@ -72,3 +72,40 @@ def custom_dump_restores_in_one_transaction() -> None:
         "shop.dump",
     )
     eq(contents(), before)
+
+
+@check
+def every_kind_of_object_survives() -> None:
+    """The views were made under a search path, over tables that have changed since."""
+    program(
+        *PSQL,
+        stdin="""set search_path = accept_scratch;
+        create sequence ticket start 10 increment 5;
+        create table item (id serial primary key, junk int, code char(3) default 'ab' unique,
+            qty int default nextval('ticket') check (qty between 1 and 99), note text);
+        alter table item drop column junk;
+        create table line (id int generated always as identity, item int references item,
+            twice int generated always as (item * 2) stored, "Note" text check ("Note" <> ''));
+        create index on line (item desc, lower("Note"), (item + 1)) where item > 0;
+        create view whole (a, b) as with item as (select * from item) select id, note from item;
+        create view joined as select * from whole join line on line.item = a;
+        alter table item rename to goods;
+        alter table goods rename note to remark;
+        alter table line add column a int;
+        comment on constraint item_pkey on goods is 'It''s the key';
+        insert into goods (remark) values ('first');
+        insert into line (item) values (1);""",
+    )
+    dump = ["pg_dump", "-w", "--schema", "accept_scratch"]
+    script = program(*dump).stdout
+    program(*PSQL, "-c", "drop schema accept_scratch cascade")
+    program(*PSQL, stdin=script)
+    eq(*(re.sub(r"(?m)^\\(un)?restrict .*", "", text) for text in [program(*dump).stdout, script]))
+    after = program(
+        *PSQL,
+        stdin="""set search_path = accept_scratch;
+        insert into goods (code) values ('cd') returning id, qty;
+        insert into line (item) values (2) returning id, twice;
+        select * from joined order by a""",
+    )
+    eq(after.stdout.splitlines(), ["2|15", "2|4", "1|first|1|1|2|", "2||2|2|4|"])

@@ -162,6 +162,33 @@ def list_functions() -> None:
     )
 
 
+DESCRIBE_COMMANDS = """
+    d da dA dAc dAf dAo dAp db dc dconfig dC dd dD ddp dE des det deu dew df dfa dfn dfp dft dfw
+    dF dFd dFp dFt dg di dl dL dm dn do dO dp dP drds dRp dRs ds dt dT du dv dx dX dy l
+"""
+
+
+@check
+def every_describe_command() -> None:
+    forms = ["", "+", "+ bool_a*"]
+    script = "".join(f"\\{name}{form}\n" for name in DESCRIBE_COMMANDS.split() for form in forms)
+    errors = psql(script, ok=False).stderr
+    assert "ERROR" not in errors and "invalid command" not in errors, errors
+
+
+@check
+def describe_foreign_key_from_both_ends() -> None:
+    text = psql(r"""create table accept_scratch.parent (id serial primary key);
+        create table accept_scratch.child (id int references accept_scratch.parent check (id > 0));
+        \d accept_scratch.parent*
+        \d accept_scratch.child""").stdout
+    key = r'"child_id_fkey" FOREIGN KEY \(id\) REFERENCES accept_scratch.parent\(id\)'
+    matches(text, rf"Referenced by:\n.* {key}")
+    matches(text, rf"Foreign-key constraints:\n +{key}")
+    matches(text, r'"child_id_check" CHECK \(id > 0\)')
+    matches(text, r"^Owned by: accept_scratch.parent.id$")
+
+
 @check
 def text_form_of_every_type() -> None:
     eq(

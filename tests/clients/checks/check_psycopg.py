@@ -67,6 +67,19 @@ for column, (type_name, _, _) in KINDS.items():
 
 
 @check
+def broken_constraint_is_named() -> None:
+    conn = psycopg.connect(autocommit=True)
+    conn.execute("create table accept_scratch.ruled (id int primary key check (id > 0))")
+    for values, constraint in [("(1), (1)", "ruled_pkey"), ("(0)", "ruled_id_check")]:
+        try:
+            conn.execute(f"insert into accept_scratch.ruled values {values}")
+        except psycopg.IntegrityError as error:
+            named = [error.diag.schema_name, error.diag.table_name, error.diag.constraint_name]
+            eq(named, ["accept_scratch", "ruled", constraint])
+    eq(conn.execute("select count(*) from accept_scratch.ruled").fetchone(), (0,))
+
+
+@check
 def parameter_status() -> None:
     conn = connect(application_name="nightly")
     want = {

@@ -16,12 +16,14 @@ pub fn register(views: &mut Views) {
         version: text, cipher: text, bits: int4, client_dn: text, client_serial: numeric,
         issuer_dn: text,
     }});
-    views.add(view! { pg_catalog.pg_stat_gssapi = 12253, |scope| for session in scope.sessions() => {
-        pid: int4 = session.process_id,
-        gss_authenticated: bool = false,
-        principal: text,
-        encrypted: bool = false,
-    }});
+    views.add(
+        view! { pg_catalog.pg_stat_gssapi = 12253, |scope| for session in scope.sessions() => {
+            pid: int4 = session.process_id,
+            gss_authenticated: bool = false,
+            principal: text,
+            encrypted: bool = false,
+        }},
+    );
     views.add(
         view! { pg_catalog.pg_cursors = 12077, |scope| for cursor in scope.session.cursors() => {
             name: text = cursor.name,
@@ -102,13 +104,15 @@ fn register_statistics(views: &mut Views) {
             idx_scan: int8, idx_tup_read: int8, idx_tup_fetch: int8,
         }},
     );
-    views.add(view! { pg_catalog.pg_statio_user_tables = 12179, |scope| for table in scope.tables() => {
-        relid: oid = table.id,
-        schemaname: name = scope.namespace_name(table.schema),
-        relname: name = table.name,
-        heap_blks_read: int8, heap_blks_hit: int8, idx_blks_read: int8, idx_blks_hit: int8,
-        toast_blks_read: int8, toast_blks_hit: int8, tidx_blks_read: int8, tidx_blks_hit: int8,
-    }});
+    views.add(
+        view! { pg_catalog.pg_statio_user_tables = 12179, |scope| for table in scope.tables() => {
+            relid: oid = table.id,
+            schemaname: name = scope.namespace_name(table.schema),
+            relname: name = table.name,
+            heap_blks_read: int8, heap_blks_hit: int8, idx_blks_read: int8, idx_blks_hit: int8,
+            toast_blks_read: int8, toast_blks_hit: int8, tidx_blks_read: int8, tidx_blks_hit: int8,
+        }},
+    );
     let tables = "SELECT * FROM pg_catalog.pg_stat_user_tables";
     views.add(SystemView::sql("pg_catalog.pg_stat_all_tables", 12142, tables));
     let indexes = "SELECT * FROM pg_catalog.pg_stat_user_indexes";
