@@ -3,8 +3,10 @@
 
 mod client;
 mod oracle;
+mod raw;
 mod server;
 
 pub use client::{Answer, Client, describe};
 pub use oracle::Oracle;
+pub use raw::{RawClient, startup_packet};
 pub use server::{ADMIN_PASSWORD, Server, binary};

@@ -11,6 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use tempfile::TempDir;
+use tokio::net::TcpStream;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -156,6 +157,11 @@ impl Server {
         config.host("127.0.0.1").port(self.port).ssl_mode(SslMode::Require);
         config.user("admin").password(ADMIN_PASSWORD).dbname("warehouse");
         config
+    }
+
+    /// A connection on which nothing has been said.
+    pub async fn socket(&self) -> TcpStream {
+        TcpStream::connect(("127.0.0.1", self.port)).await.expect("the server listens")
     }
 
     pub async fn try_connect(&self, login: &Config) -> Result<Client, tokio_postgres::Error> {

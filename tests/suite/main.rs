@@ -4,5 +4,12 @@
 //! `sql/threescore/` only here. The modules below need more than one connection, or the process.
 
 mod clients;
+mod concurrency;
+mod copy;
 mod differential;
+mod interruption;
+mod lifecycle;
+mod login;
+mod protocol;
 mod sql;
+mod tls;
