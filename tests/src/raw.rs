@@ -135,7 +135,9 @@ fn summary(tag: u8, mut body: &[u8]) -> String {
     let parts: Vec<String> = match tag {
         b'C' | b'S' | b'Z' | b'd' => strings().collect(),
         // The SQLSTATE, and the position if there is one.
-        b'E' | b'N' => strings().filter_map(|it| it.strip_prefix(['C', 'P']).map(String::from)).collect(),
+        b'E' | b'N' => {
+            strings().filter_map(|it| it.strip_prefix(['C', 'P']).map(String::from)).collect()
+        }
         b't' => (0..body.get_u16()).map(|_| body.get_u32().to_string()).collect(),
         b'D' => (0..body.get_u16())
             .map(|_| body.try_get_i32().ok().and_then(|length| body.split_off(..length as usize)))

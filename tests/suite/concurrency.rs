@@ -73,7 +73,8 @@ async fn concurrent_inserts_of_one_key_admit_exactly_one() {
     for id in 11..=30 {
         let insert = format!("INSERT INTO accounts VALUES ({id}, 0)");
         let outcomes = join_all(clients.iter().map(|client| client.ask(&insert))).await;
-        let refusals: Vec<_> = outcomes.iter().filter_map(|it| it.as_ref().err()).map(describe).collect();
+        let refusals: Vec<_> =
+            outcomes.iter().filter_map(|it| it.as_ref().err()).map(describe).collect();
         assert_eq!(refusals.len(), clients.len() - 1);
         assert!(refusals.iter().all(|refusal| refusal.starts_with("(23505)")), "{refusals:?}");
     }

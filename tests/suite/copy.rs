@@ -52,9 +52,12 @@ async fn every_type_comes_back_from_every_format() {
         CREATE TABLE copied (LIKE kinds)"#;
     client.run(script).await;
     let original = client.run("SELECT * FROM kinds ORDER BY n").await.rows;
-    for options in
-        ["FORMAT text", "FORMAT csv, HEADER", "FORMAT csv, DELIMITER ';', ESCAPE '\\'", "FORMAT binary"]
-    {
+    for options in [
+        "FORMAT text",
+        "FORMAT csv, HEADER",
+        "FORMAT csv, DELIMITER ';', ESCAPE '\\'",
+        "FORMAT binary",
+    ] {
         let data = unload(&client, &format!("COPY kinds TO STDOUT ({options})")).await;
         client.run("TRUNCATE copied").await;
         let loaded = load(&client, &format!("COPY copied FROM STDIN ({options})"), data).await;
@@ -103,7 +106,10 @@ async fn omitted_columns_take_defaults_and_where_picks_rows() {
     let (_server, client) = with_table().await;
     assert_eq!(load(&client, "COPY t (n) FROM STDIN WHERE n > 1", "-1\n1\n2\n").await.unwrap(), 1);
     assert_eq!(client.value("TABLE t").await, "2 none");
-    assert_eq!(fault(&client, "COPY t (n) FROM STDIN WHERE n > 1", "0\n3\n3\n").await, "23505 COPY t, line 3");
+    assert_eq!(
+        fault(&client, "COPY t (n) FROM STDIN WHERE n > 1", "0\n3\n3\n").await,
+        "23505 COPY t, line 3"
+    );
 }
 
 #[tokio::test]

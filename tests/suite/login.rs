@@ -20,8 +20,14 @@ async fn plaintext_is_refused() {
 async fn wrong_password_and_unknown_user_are_refused_alike() {
     let server = Server::start();
     let failed = "(28P01) password authentication failed for user";
-    assert_eq!(refusal(&server, server.login().password("no")).await, format!("{failed} \"admin\""));
-    assert_eq!(refusal(&server, server.login().user("nobody")).await, format!("{failed} \"nobody\""));
+    assert_eq!(
+        refusal(&server, server.login().password("no")).await,
+        format!("{failed} \"admin\"")
+    );
+    assert_eq!(
+        refusal(&server, server.login().user("nobody")).await,
+        format!("{failed} \"nobody\"")
+    );
     assert!(refusal(&server, server.login().dbname("absent")).await.starts_with("(3D000)"));
 }
 

@@ -110,7 +110,9 @@ async fn a_pipeline_is_one_transaction_that_an_error_ends() {
 #[tokio::test]
 async fn malformed_messages_are_errors() {
     let (_server, mut client) = with_table().await;
-    for (tag, body) in [(b'P', &b"no end"[..]), (b'B', b"\0\0\xff\xff"), (b'D', b"X\0"), (b'E', b"\0")] {
+    for (tag, body) in
+        [(b'P', &b"no end"[..]), (b'B', b"\0\0\xff\xff"), (b'D', b"X\0"), (b'E', b"\0")]
+    {
         client.send(tag, body).await;
         assert_eq!(client.sync().await, ["E 08P01", "Z I"]);
     }
@@ -126,7 +128,10 @@ async fn parameters_take_their_types_from_each_kind_of_statement() {
         ("SELECT * FROM t WHERE n = ANY ($1) LIMIT $2", [Type::INT4_ARRAY, Type::INT8]),
         ("UPDATE t SET label = $2 WHERE n > $1", [Type::INT4, Type::TEXT]),
         ("INSERT INTO t SELECT $1, $2", [Type::INT4, Type::TEXT]),
-        ("INSERT INTO t VALUES ($1) ON CONFLICT (n) DO UPDATE SET label = $2", [Type::INT4, Type::TEXT]),
+        (
+            "INSERT INTO t VALUES ($1) ON CONFLICT (n) DO UPDATE SET label = $2",
+            [Type::INT4, Type::TEXT],
+        ),
         ("CREATE TABLE u AS SELECT $1::date AS day FROM t WHERE $2", [Type::DATE, Type::BOOL]),
         (
             "WITH old AS (DELETE FROM t WHERE n = $1 RETURNING *) SELECT n FROM old WHERE label = $2",

@@ -35,7 +35,8 @@ async fn direct_tls_needs_the_protocol_name() {
 fn exported_certificate_passes_full_verification() {
     let server = Server::start();
     let mut export = Command::new(binary());
-    let pem = export.args(["certificate", "--data-dir"]).arg(server.data_dir()).output().unwrap().stdout;
+    let pem =
+        export.args(["certificate", "--data-dir"]).arg(server.data_dir()).output().unwrap().stdout;
     assert!(!String::from_utf8_lossy(&pem).contains("KEY"));
     let trusted = tempfile::NamedTempFile::new().unwrap();
     fs::write(&trusted, pem).unwrap();
@@ -73,9 +74,11 @@ async fn operator_certificate_is_reloaded_on_sighup() {
     // Two other servers are the source of two certificates.
     let (old, new) = (Server::start(), Server::start());
     let directory = tempfile::tempdir().unwrap();
-    let (certificate, key) = (directory.path().join("certificate.pem"), directory.path().join("key.pem"));
+    let (certificate, key) =
+        (directory.path().join("certificate.pem"), directory.path().join("key.pem"));
     install_certificate_of(&old, directory.path());
-    let server = Server::with_config(&format!("[tls]\ncertificate = {certificate:?}\nkey = {key:?}"));
+    let server =
+        Server::with_config(&format!("[tls]\ncertificate = {certificate:?}\nkey = {key:?}"));
     let mut login = server.login();
     login.channel_binding(ChannelBinding::Require);
     let early = Client::connect(&login, old.tls()).await.unwrap();

@@ -157,7 +157,7 @@ impl ColumnBuilder {
             (Values::Bits64(values), SqlType::Int8) => values.push(parse_integer(text, ty)?),
             (Values::Float64(values), _) => values.push(parse_float(text, ty)?),
             (Values::Bits32(values), SqlType::Date) => {
-                values.push(datetime::parse_date(text, &style.time_zone, style.now)?);
+                values.push(datetime::parse_date(text, style)?);
             }
             (Values::Bits64(values), SqlType::Numeric(Some(target))) => {
                 values.push(match decimal::parse_plain(text, *target) {

@@ -13,7 +13,6 @@ pub const NAME_BYTES_MAX: usize = 63;
 
 /// Reads one value, applying the type's modifier as an assignment does.
 pub fn parse_text(text: &str, ty: &SqlType, style: &TextStyle) -> Result<Value> {
-    let (zone, now) = (&style.time_zone, style.now);
     Ok(match ty {
         SqlType::Bool => Value::Bool(parse_bool(text)?),
         SqlType::Int2 => Value::Int(parse_integer::<i16>(text, ty)?.into()),
@@ -30,15 +29,15 @@ pub fn parse_text(text: &str, ty: &SqlType, style: &TextStyle) -> Result<Value> 
         | SqlType::CatalogChar
         | SqlType::Void => Value::Text(fit_text(text, ty)?.to_string()),
         SqlType::Bytea => Value::Bytes(parse_bytea(text)?),
-        SqlType::Date => Value::Int(datetime::parse_date(text, zone, now)?.into()),
+        SqlType::Date => Value::Int(datetime::parse_date(text, style)?.into()),
         SqlType::Time(digits) => {
-            Value::Int(round_micros(datetime::parse_time(text, zone, now)?, *digits))
+            Value::Int(round_micros(datetime::parse_time(text, style)?, *digits))
         }
         SqlType::Timestamp(digits) => {
-            Value::Int(round_micros(datetime::parse_timestamp(text, zone, now)?, *digits))
+            Value::Int(round_micros(datetime::parse_timestamp(text, style)?, *digits))
         }
         SqlType::TimestampTz(digits) => {
-            Value::Int(round_micros(datetime::parse_timestamptz(text, zone, now)?, *digits))
+            Value::Int(round_micros(datetime::parse_timestamptz(text, style)?, *digits))
         }
         SqlType::Interval => Value::Interval(datetime::parse_interval(text)?),
         SqlType::Uuid => Value::Bytes(parse_uuid(text)?),

@@ -91,6 +91,9 @@ pub fn write_text(value: &Value, ty: &SqlType, style: &TextStyle, out: &mut Vec<
                 out.extend_from_slice(hex::encode(bytes).as_bytes());
             }
         },
+        (Value::Interval(interval), _) if style.iso_intervals => {
+            datetime::format_iso_interval(*interval, out)
+        }
         (Value::Interval(interval), _) => datetime::format_interval(*interval, out),
         (Value::List(values), SqlType::Record(fields)) => {
             nested::write_record(values, fields, style, out);

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::datetime::{self, Zone};
+use crate::datetime::{self, DateOrder, Zone};
 use crate::{Reg, Result};
 
 /// The settings and session state that text forms depend on.
 #[derive(Clone)]
 pub struct TextStyle {
     pub time_zone: Zone,
+    pub date_order: DateOrder,
+    /// Whether intervals print as `P1DT2H`.
+    pub iso_intervals: bool,
     /// Above 0, floats print in the fewest digits that read back exactly.
     pub extra_float_digits: i32,
     /// What `'now'` and `'today'` mean, in microseconds since 1970.
@@ -31,6 +34,8 @@ impl Default for TextStyle {
     fn default() -> Self {
         Self {
             time_zone: Zone::default(),
+            date_order: DateOrder::default(),
+            iso_intervals: false,
             extra_float_digits: 1,
             now: datetime::now(),
             names: None,

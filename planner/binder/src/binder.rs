@@ -89,6 +89,8 @@ pub(crate) enum Clause {
     Limit,
     Offset,
     Values,
+    /// The only row of an INSERT, which may call set-returning functions.
+    OnlyRow,
     Update,
     Returning,
     Check,
@@ -116,7 +118,7 @@ impl Clause {
             Self::DistinctOn => "DISTINCT ON",
             Self::Limit => "LIMIT",
             Self::Offset => "OFFSET",
-            Self::Values => "VALUES",
+            Self::Values | Self::OnlyRow => "VALUES",
             Self::Update => "UPDATE",
             Self::Returning => "RETURNING",
             Self::Check => "check constraints",
@@ -145,7 +147,8 @@ impl Clause {
     }
 
     pub fn allows_sets(self) -> bool {
-        self.allows_windows() || matches!(self, Self::GroupBy | Self::WindowDefinition)
+        self.allows_windows()
+            || matches!(self, Self::GroupBy | Self::WindowDefinition | Self::OnlyRow)
     }
 
     pub fn allows_subqueries(self) -> bool {

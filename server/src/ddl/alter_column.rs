@@ -10,7 +10,7 @@ use threescore_syntax::{ColumnChange, IdentityDefinition, SequenceOptions, ast};
 use threescore_types::{Result, SqlError, SqlType, bail, quote_identifier, sql_error};
 
 use super::Editor;
-use super::column::{identity_kind, require_storable};
+use super::column::{identity_kind, require_storable, unlimited};
 use super::constraint::{require_comparable, require_matching_columns};
 use super::create_table::require_hashable;
 use super::generated::computed_from;
@@ -205,7 +205,7 @@ impl Editor<'_> {
         if column
             .default
             .as_ref()
-            .is_some_and(|text| self.bind_stored_default(column, text).is_err())
+            .is_some_and(|text| self.bind_stored_default(&unlimited(column), text).is_err())
         {
             let ty = ty.without_modifier();
             bail!(

@@ -66,7 +66,7 @@ impl Editor<'_> {
         column: &Column,
         default: &Written<ast::Expr>,
     ) -> Result<Option<String>> {
-        self.bind_default(column, &default.tree, self.source)?;
+        self.bind_default(&unlimited(column), &default.tree, self.source)?;
         if matches!(&default.tree, ast::Expr::Value(value) if value.value == ast::Value::Null) {
             return Ok(None);
         }
@@ -87,6 +87,11 @@ impl Editor<'_> {
         let (default, source) = parse_expression(text)?;
         self.bind_default(column, &default, &source).map_err(|error| error.without_position())
     }
+}
+
+/// Whether a default is too long for its column shows only when it is used.
+pub(super) fn unlimited(column: &Column) -> Column {
+    Column::new(column.id, &column.name, column.ty.without_modifier())
 }
 
 pub(super) fn identity_kind(always: bool) -> Identity {

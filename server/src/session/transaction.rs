@@ -85,6 +85,8 @@ impl Session {
         let functions = Context {
             style: TextStyle {
                 time_zone: settings.time_zone.clone(),
+                date_order: settings.date_order,
+                iso_intervals: settings.iso_intervals,
                 extra_float_digits: settings.extra_float_digits,
                 now: block.started,
                 names: Some(viewpoint.clone()),

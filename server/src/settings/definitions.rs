@@ -38,7 +38,6 @@ const MESSAGE_LEVEL: Kind = Choice(&[
     "debug5", "debug4", "debug3", "debug2", "debug1", "debug", "log", "info", "notice", "warning",
     "error",
 ]);
-const INTERVAL_STYLE: Kind = Choice(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]);
 const COMMIT_LEVEL: Kind = Choice(&["local", "remote_write", "remote_apply", "on", "off"]);
 
 macro_rules! definitions {
@@ -58,20 +57,27 @@ definitions! {
     "check_function_bodies", Boolean, "on", "No effect: there are no function bodies to check.";
     "client_encoding", CharacterSet, "UTF8", "The client's character set.";
     "client_min_messages", MESSAGE_LEVEL, "notice", "The least severe message sent to the client.";
-    "DateStyle", OnlyDefault(&DateStyle), "ISO, MDY", "How dates print, and how they are read.";
+    "DateStyle", DateStyle, "ISO, MDY", "How dates print, and how they are read.";
     "default_table_access_method", OnlyDefault(&Text), "heap", "The one way of storing tables.";
     "default_tablespace", OnlyDefault(&Text), "", "There are no tablespaces to choose from.";
     "default_transaction_deferrable", Boolean, "off", "Whether new transactions are deferrable.";
     "default_transaction_isolation", ISOLATION, "read committed", "The isolation of new transactions.";
     "default_transaction_read_only", Boolean, "off", "Whether new transactions are read-only.";
     "default_with_oids", OnlyDefault(&Boolean), "off", "Rows have no OIDs.";
+    "enable_hashagg", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_hashjoin", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_indexscan", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_mergejoin", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_nestloop", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_seqscan", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
+    "enable_sort", Boolean, "on", "No effect: it steers PostgreSQL's planner.";
     "escape_string_warning", Boolean, "on", "No effect: a backslash in a plain string is literal.";
     "extra_float_digits", Integer(-15, 3), "1", "Above 0, floats print exactly; otherwise rounded.";
     "idle_in_transaction_session_timeout", Milliseconds, "0", "Ends a session idle in a transaction.";
     "idle_session_timeout", Milliseconds, "0", "Ends a session idle outside a transaction.";
     "in_hot_standby", Fixed, "off", "Whether the server is a standby.";
     "integer_datetimes", Fixed, "on", "Times are held as integers.";
-    "IntervalStyle", OnlyDefault(&INTERVAL_STYLE), "postgres", "How intervals print.";
+    "IntervalStyle", Choice(&["postgres", "iso_8601"]), "postgres", "How intervals print.";
     "is_superuser", Fixed, "off", "Whether the user is a superuser.";
     "jit", Boolean, "off", "No effect: queries are never compiled.";
     "lc_collate", Fixed, "C", "The order of text.";
@@ -81,10 +87,12 @@ definitions! {
     "lc_numeric", OnlyDefault(&Locale), "C", "The locale of formatted numbers.";
     "lc_time", OnlyDefault(&Locale), "C", "The locale of formatted dates.";
     "lock_timeout", Milliseconds, "0", "The longest wait for a lock; 0 is no limit.";
+    "maintenance_work_mem", Memory, "64MB", "No effect: all statements share memory.limit.";
     "max_connections", Fixed, "", "The most sessions at once.";
     "max_function_args", Fixed, "100", "The most arguments that a function takes.";
     "max_identifier_length", Fixed, "63", "The bytes at which a name is cut.";
     "max_index_keys", Fixed, "32", "The most columns in an index.";
+    "max_parallel_workers_per_gather", Integer(0, 1024), "2", "No effect: a query uses every core.";
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";
     "role", Role, "none", "The role that the session acts as.";
     "row_security", Boolean, "on", "No effect: no table has row policies.";
@@ -103,6 +111,7 @@ definitions! {
     "transaction_deferrable", Boolean, "off", "Whether this transaction is deferrable.";
     "transaction_isolation", ISOLATION, "read committed", "The isolation of this transaction.";
     "transaction_read_only", Boolean, "off", "Whether this transaction is read-only.";
+    "work_mem", Memory, "4MB", "No effect: all statements share memory.limit.";
     "xmloption", Choice(&["content", "document"]), "content", "No effect: there is no xml type.";
 }
 

@@ -17,6 +17,7 @@ pub enum Kind {
     Boolean,
     Integer(i32, i32),
     Milliseconds,
+    Memory,
     Choice(&'static [&'static str]),
     CharacterSet,
     DateStyle,
@@ -30,9 +31,13 @@ pub enum Kind {
     Fixed,
 }
 
-/// From the largest, in milliseconds.
-const TIME_UNITS: [(&str, f64); 6] =
-    [("d", 86_400e3), ("h", 3_600e3), ("min", 60e3), ("s", 1e3), ("ms", 1.0), ("us", 1e-3)];
+/// From the largest, each as a multiple of the unit that a bare number has.
+type Units = &'static [(&'static str, f64)];
+
+const TIME_UNITS: Units =
+    &[("d", 86_400e3), ("h", 3_600e3), ("min", 60e3), ("s", 1e3), ("ms", 1.0), ("us", 1e-3)];
+const MEMORY_UNITS: Units =
+    &[("TB", 1_073_741_824.0), ("GB", 1_048_576.0), ("MB", 1024.0), ("kB", 1.0)];
 
 impl Kind {
     /// Checks a value and gives it as SHOW will.
@@ -54,10 +59,13 @@ impl Kind {
                 in_range(value.trim().parse().map_err(|_| invalid())?, least, most, name)?
                     .to_string()
             }
-            Self::Milliseconds => {
-                let units = "Valid units for this parameter are \"us\", \"ms\", \"s\", \"min\", \"h\", and \"d\".";
-                let count = milliseconds(value).ok_or_else(|| invalid().hint(units))?;
-                show_milliseconds(in_range(count, 0, i32::MAX, name)?)
+            Self::Milliseconds | Self::Memory => {
+                let units = if matches!(self, Self::Memory) { MEMORY_UNITS } else { TIME_UNITS };
+                let count = quantity(value, units).ok_or_else(|| {
+                    let names: Vec<_> = units.iter().rev().map(|(name, _)| *name).collect();
+                    invalid().hint(format!("Valid units for this parameter: {}.", names.join(", ")))
+                })?;
+                show_quantity(in_range(count, 0, i32::MAX, name)?, units)
             }
             Self::Choice(choices) => (choices.iter())
                 .find(|choice| choice.eq_ignore_ascii_case(value))
@@ -67,7 +75,10 @@ impl Kind {
                 })?,
             Self::CharacterSet if value.eq_ignore_ascii_case("sql_ascii") => "SQL_ASCII".to_owned(),
             Self::CharacterSet => Encoding::named(value)?.name().to_owned(),
-            Self::DateStyle => date_style(value).ok_or_else(invalid)?,
+            Self::DateStyle => match date_style(value).ok_or_else(invalid)? {
+                style if style.starts_with("ISO") => style,
+                style => return Err(unsupported(setting, &style)),
+            },
             Self::Locale if matches!(value, "" | "POSIX" | "C.UTF-8") => "C".to_owned(),
             Self::Locale => value.to_owned(),
             Self::TimeZone => Zone::parse(value).map_err(|_| invalid())?.name().to_owned(),
@@ -120,19 +131,23 @@ fn in_range(number: f64, least: i32, most: i32, name: &str) -> Result<i32> {
 }
 
 pub fn milliseconds(value: &str) -> Option<f64> {
+    quantity(value, TIME_UNITS)
+}
+
+fn quantity(value: &str, units: Units) -> Option<f64> {
     let value = value.trim();
     let number = value.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
     let scale = match &value[number.len()..] {
         "" => 1.0,
-        unit => TIME_UNITS.iter().find(|(name, _)| *name == unit)?.1,
+        unit => units.iter().find(|(name, _)| *name == unit)?.1,
     };
     Some(number.trim_end().parse::<f64>().ok()? * scale)
 }
 
 /// In the largest unit that divides it.
-fn show_milliseconds(count: i32) -> String {
+fn show_quantity(count: i32, units: Units) -> String {
     let count = f64::from(count);
-    match TIME_UNITS.iter().find(|(_, scale)| count > 0.0 && count % scale == 0.0) {
+    match units.iter().find(|(_, scale)| count > 0.0 && count % scale == 0.0) {
         Some((unit, scale)) => format!("{}{unit}", count / scale),
         None => count.to_string(),
     }
@@ -149,7 +164,7 @@ fn date_style(value: &str) -> Option<String> {
     let (mut output, mut order) = ("ISO", "MDY");
     for word in value.split(',') {
         match word.trim().to_lowercase().as_str() {
-            "default" => {}
+            "default" => (output, order) = ("ISO", "MDY"),
             "iso" => output = "ISO",
             "sql" => output = "SQL",
             "postgres" => output = "Postgres",

@@ -94,6 +94,11 @@ impl Settings {
         let initial = Arc::clone(&self.initial);
         let value = value.unwrap_or_else(|| initial.shown.get(&name).map_or("", String::as_str));
         let value = match definitions::find(&name) {
+            // The half of it that the new value leaves out stays as it is.
+            Some(definition) if name == "DateStyle" => {
+                let both = format!("{}, {value}", self.state.current.get(&name));
+                definition.kind.normalize(definition, &both, &self.user)?
+            }
             Some(definition) => definition.kind.normalize(definition, value, &self.user)?,
             None => self.check_custom(&name).map(|()| value.to_owned())?,
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use threescore_optimizer::Level;
 use threescore_syntax::IsolationLevel;
-use threescore_types::datetime::Zone;
+use threescore_types::datetime::{DateOrder, Zone};
 use threescore_types::{Result, Severity};
 use threescore_wire::Encoding;
 
@@ -18,6 +18,8 @@ pub struct Values {
     /// By the defined name, or for the user's own settings by the name in lower case.
     pub(super) shown: BTreeMap<String, String>,
     pub time_zone: Zone,
+    pub date_order: DateOrder,
+    pub iso_intervals: bool,
     pub client_encoding: Encoding,
     pub extra_float_digits: i32,
     /// With `$user` replaced, and without repeats.
@@ -78,6 +80,8 @@ impl Values {
         let mut values = Self {
             shown: BTreeMap::new(),
             time_zone: Zone::default(),
+            date_order: DateOrder::default(),
+            iso_intervals: false,
             client_encoding: Encoding::default(),
             extra_float_digits: 0,
             search_path: Arc::default(),
@@ -104,6 +108,10 @@ impl Values {
         match name {
             "TimeZone" => self.time_zone = Zone::parse(value)?,
             "client_encoding" => self.client_encoding = Encoding::named(value)?,
+            "DateStyle" if value.ends_with("DMY") => self.date_order = DateOrder::DayFirst,
+            "DateStyle" if value.ends_with("YMD") => self.date_order = DateOrder::YearFirst,
+            "DateStyle" => self.date_order = DateOrder::MonthFirst,
+            "IntervalStyle" => self.iso_intervals = value == "iso_8601",
             "extra_float_digits" => self.extra_float_digits = value.parse().unwrap_or_default(),
             "search_path" => {
                 let mut seen = HashSet::new();

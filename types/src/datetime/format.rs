@@ -1,4 +1,4 @@
-//! Output in PostgreSQL's ISO date style and `postgres` interval style.
+//! Output in PostgreSQL's ISO date style and two of its interval styles.
 
 use super::{Civil, Clock, MICROS_PER_SECOND, Zone, is_finite_date, is_finite_timestamp};
 use super::{MICROS_PER_HOUR, split_timestamp};
@@ -20,13 +20,7 @@ pub fn format_time(micros: i64, out: &mut Vec<u8>) {
     push_two(clock.minute.abs(), out);
     out.push(b':');
     push_two(clock.second.abs(), out);
-    if clock.micros != 0 {
-        out.push(b'.');
-        push_padded(clock.micros.unsigned_abs(), 6, out);
-        while out.last() == Some(&b'0') {
-            out.pop();
-        }
-    }
+    push_fraction(clock.micros, out);
 }
 
 pub fn format_timestamp(micros: i64, out: &mut Vec<u8>) {
@@ -83,6 +77,46 @@ pub fn format_interval(interval: Interval, out: &mut Vec<u8>) {
     if interval.micros != 0 || out.len() == start {
         push_sign(interval.micros < 0, out);
         format_time(interval.micros, out);
+    }
+}
+
+/// ISO 8601's form with designators, such as `P1Y2DT3.5S`.
+pub fn format_iso_interval(interval: Interval, out: &mut Vec<u8>) {
+    let push_part = |count: i64, unit: u8, out: &mut Vec<u8>| {
+        if count != 0 {
+            out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+            out.push(unit);
+        }
+    };
+    out.push(b'P');
+    push_part((interval.months / 12).into(), b'Y', out);
+    push_part((interval.months % 12).into(), b'M', out);
+    push_part(interval.days.into(), b'D', out);
+    if interval.micros == 0 {
+        if interval.months == 0 && interval.days == 0 {
+            out.extend_from_slice(b"T0S");
+        }
+        return;
+    }
+    out.push(b'T');
+    let clock = Clock::from_micros(interval.micros);
+    push_part(interval.micros / MICROS_PER_HOUR, b'H', out);
+    push_part(clock.minute, b'M', out);
+    if clock.second != 0 || clock.micros != 0 {
+        out.extend((interval.micros < 0).then_some(b'-'));
+        push_padded(clock.second.unsigned_abs(), 1, out);
+        push_fraction(clock.micros, out);
+        out.push(b'S');
+    }
+}
+
+fn push_fraction(micros: i64, out: &mut Vec<u8>) {
+    if micros != 0 {
+        out.push(b'.');
+        push_padded(micros.unsigned_abs(), 6, out);
+        while out.last() == Some(&b'0') {
+            out.pop();
+        }
     }
 }
 

@@ -14,11 +14,11 @@ mod zone;
 
 pub use calendar::{Civil, Clock, MONTH_NAMES, WEEKDAY_NAMES, days_in_month, weekday};
 pub use format::{
-    format_date, format_interval, format_iso8601, format_offset, format_time, format_timestamp,
-    format_timestamptz,
+    format_date, format_interval, format_iso_interval, format_iso8601, format_offset, format_time,
+    format_timestamp, format_timestamptz,
 };
 pub use interval::{IntervalField, IntervalQualifier};
-pub use parse::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
+pub use parse::{DateOrder, parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub use parse_interval::{parse_interval, parse_qualified_interval};
 pub use zone::Zone;
 

@@ -1,4 +1,4 @@
-//! Reads dates, times and timestamps in the forms that PostgreSQL accepts under `ISO, MDY`.
+//! Reads dates, times and timestamps in the forms that PostgreSQL accepts.
 //!
 //! The ISO form is matched directly. Anything else is split into tokens, and each fills in the
 //! field that its shape and the fields already known suggest: in `8 Jan 99` the 8 is first taken
@@ -10,24 +10,33 @@ use super::{
     Civil, Clock, EPOCH_JULIAN_DAY, MICROS_PER_SECOND, MONTH_NAMES, WEEKDAY_NAMES, Zone,
     check_date, split_timestamp, timestamp_at,
 };
-use crate::{Result, SqlError, sql_error};
+use crate::{Result, SqlError, TextStyle, sql_error};
 
 const OFFSET_HOURS_MAX: i64 = 15;
 
-pub fn parse_date(text: &str, zone: &Zone, now: i64) -> Result<i32> {
+/// Which field comes first in a date that does not show it, such as `01/02/03`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum DateOrder {
+    #[default]
+    MonthFirst,
+    DayFirst,
+    YearFirst,
+}
+
+pub fn parse_date(text: &str, style: &TextStyle) -> Result<i32> {
     if let Some(days) = iso_date(text.as_bytes()) {
         return Ok(days as i32);
     }
-    match read(text, zone, now).map_err(|fault| fault.report("date", text))? {
+    match read(text, style).map_err(|fault| fault.report("date", text))? {
         Reading::Infinity { negative } => Ok(if negative { i32::MIN } else { i32::MAX }),
         Reading::Moment { days, .. } => check_date(days).map_err(|_| out_of_range("date", text)),
     }
 }
 
-pub fn parse_time(text: &str, zone: &Zone, now: i64) -> Result<i64> {
+pub fn parse_time(text: &str, style: &TextStyle) -> Result<i64> {
     let read = || {
         let mut fields = Fields { time_only: true, ..Fields::default() };
-        fields.read(text, zone, now)?;
+        fields.read(text, style)?;
         if fields.month.is_some() {
             fields.days()?;
         }
@@ -37,8 +46,8 @@ pub fn parse_time(text: &str, zone: &Zone, now: i64) -> Result<i64> {
 }
 
 /// A zone in the text is read and ignored.
-pub fn parse_timestamp(text: &str, zone: &Zone, now: i64) -> Result<i64> {
-    match read(text, zone, now).map_err(|fault| fault.report("timestamp", text))? {
+pub fn parse_timestamp(text: &str, style: &TextStyle) -> Result<i64> {
+    match read(text, style).map_err(|fault| fault.report("timestamp", text))? {
         Reading::Infinity { negative } => Ok(if negative { i64::MIN } else { i64::MAX }),
         Reading::Moment { days, time, .. } => {
             timestamp_at(days, time).map_err(|_| out_of_range("timestamp", text))
@@ -46,13 +55,13 @@ pub fn parse_timestamp(text: &str, zone: &Zone, now: i64) -> Result<i64> {
     }
 }
 
-pub fn parse_timestamptz(text: &str, zone: &Zone, now: i64) -> Result<i64> {
-    match read(text, zone, now).map_err(|fault| fault.report("timestamp with time zone", text))? {
+pub fn parse_timestamptz(text: &str, style: &TextStyle) -> Result<i64> {
+    match read(text, style).map_err(|fault| fault.report("timestamp with time zone", text))? {
         Reading::Infinity { negative } => Ok(if negative { i64::MIN } else { i64::MAX }),
         Reading::Moment { days, time, zone: stated } => match stated {
             Some(Stated::Offset(east)) => timestamp_at(days, time - east * MICROS_PER_SECOND),
             Some(Stated::Zone(zone)) => timestamp_at(days, time).and_then(|at| zone.to_instant(at)),
-            None => timestamp_at(days, time).and_then(|local| zone.to_instant(local)),
+            None => timestamp_at(days, time).and_then(|local| style.time_zone.to_instant(local)),
         }
         .map_err(|_| out_of_range("timestamp", text)),
     }
@@ -87,8 +96,9 @@ impl Fault {
                 "invalid input syntax for type {type_name}: \"{text}\""
             ),
             Self::Range => out_of_range("date/time field value", text),
-            Self::Order => out_of_range("date/time field value", text)
-                .hint("Write the date as year-month-day or month/day/year."),
+            Self::Order => out_of_range("date/time field value", text).hint(
+                "Write the date as year-month-day, or SET DateStyle to its order: DMY or MDY.",
+            ),
             Self::Displacement => sql_error!(
                 InvalidTimeZoneDisplacementValue,
                 "time zone displacement out of range: \"{text}\""
@@ -102,7 +112,7 @@ fn out_of_range(what: &str, text: &str) -> SqlError {
     sql_error!(DatetimeFieldOverflow, "{what} out of range: \"{text}\"")
 }
 
-fn read(text: &str, zone: &Zone, now: i64) -> Result<Reading, Fault> {
+fn read(text: &str, style: &TextStyle) -> Result<Reading, Fault> {
     if let Some(reading) = iso_timestamp(text) {
         return Ok(reading);
     }
@@ -114,7 +124,7 @@ fn read(text: &str, zone: &Zone, now: i64) -> Result<Reading, Fault> {
         return Ok(Reading::Moment { days: 0, time: 0, zone: Some(Stated::Offset(0)) });
     }
     let mut fields = Fields::default();
-    fields.read(text, zone, now)?;
+    fields.read(text, style)?;
     let time = fields.time()?.unwrap_or(0);
     Ok(Reading::Moment { days: fields.days()?, time, zone: fields.zone })
 }
@@ -205,6 +215,7 @@ fn fill<T>(field: &mut Option<T>, value: T) -> Result<(), Fault> {
 struct Fields {
     /// Whether a time is wanted, so that bare numbers are not dates.
     time_only: bool,
+    order: DateOrder,
     year: Option<i64>,
     month: Option<i64>,
     day: Option<i64>,
@@ -221,7 +232,8 @@ struct Fields {
 }
 
 impl Fields {
-    fn read(&mut self, text: &str, zone: &Zone, now: i64) -> Result<(), Fault> {
+    fn read(&mut self, text: &str, style: &TextStyle) -> Result<(), Fault> {
+        self.order = style.date_order;
         let mut tokens = Tokens::new(text).peekable();
         while let Some(token) = tokens.next() {
             match token {
@@ -234,7 +246,7 @@ impl Fields {
                         if self.time_only || self.has_date() => {}
                     _ => return Err(Fault::Syntax),
                 },
-                Token::Word(word) => self.word(word, zone, now)?,
+                Token::Word(word) => self.word(word, &style.time_zone, style.now)?,
                 Token::Number(number) => self.number(number)?,
                 Token::Time(time) => self.clock(time)?,
                 Token::Joined(joined) => {
@@ -325,12 +337,20 @@ impl Fields {
     fn date_part(&mut self, digits: &str) -> Result<(), Fault> {
         let value = integer(digits)?;
         let long = digits.len() >= 3;
+        let is_year = long || self.order == DateOrder::YearFirst;
         match (self.year, self.month, self.day) {
             (Some(_), None, None) if digits.len() == 3 && (1..=366).contains(&value) => {
                 (self.month, self.day, self.day_of_year) = (Some(1), Some(value), true);
             }
-            (None, None, None) if long => self.year = Some(value),
-            (None, Some(_), None) if long && self.named_month => self.year = Some(value),
+            (None, None, None) if is_year => (self.year, self.short_year) = (Some(value), !long),
+            (None, None, None) if self.order == DateOrder::DayFirst => self.day = Some(value),
+            (None, Some(_), None) if is_year && self.named_month => {
+                (self.year, self.short_year) = (Some(value), !long);
+            }
+            // What was taken for a short year was the day.
+            (Some(day), Some(_), None) if long && self.short_year && self.named_month => {
+                (self.year, self.day, self.short_year) = (Some(value), Some(day), false);
+            }
             (_, None, _) => self.month = Some(value),
             (_, Some(_), None) => self.day = Some(value),
             (None, Some(_), Some(_)) => (self.year, self.short_year) = (Some(value), !long),

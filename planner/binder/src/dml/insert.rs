@@ -113,18 +113,23 @@ impl Binder<'_> {
                 given.push((cell, place));
             }
         }
+        let clause = if values.rows.len() == 1 { Clause::OnlyRow } else { Clause::Values };
         let mut rows = Vec::with_capacity(values.rows.len());
         for row in &values.rows {
             let bind = |&(cell, place): &(usize, usize)| {
                 let (column, value) = (&table.columns[place], &row.content[cell]);
                 match self.literal(value, &column.ty) {
                     Some(constant) => Ok(Expr::Constant(constant, column.ty.clone())),
-                    None => self.column_value(Clause::Values, table, column, value),
+                    None => self.column_value(clause, table, column, value),
                 }
             };
             rows.push(given.iter().map(bind).collect::<Result<Vec<_>>>()?);
         }
         let places: Vec<usize> = given.into_iter().map(|(_, place)| place).collect();
+        if !self.level().set_calls.is_empty() {
+            let input = self.level_mut().set_calls.compute_all(one_row());
+            return Ok((self.yielding(input, rows.swap_remove(0)), places));
+        }
         let columns = places.iter().map(|place| &table.columns[*place]);
         let ids: Vec<_> = columns.map(|it| self.columns.add(&it.name, it.ty.clone())).collect();
         Ok(((self.rows_plan(&ids, rows)?, ids), places))

@@ -105,7 +105,10 @@ fn stated_zone(name: &str) -> Result<Zone> {
     if !name.starts_with(['+', '-']) {
         return Zone::named(name);
     }
-    let epoch = parse_timestamptz(&format!("1970-01-01 00:00 {name}"), &Zone::default(), 0);
+    let epoch = parse_timestamptz(
+        &format!("1970-01-01 00:00 {name}"),
+        &threescore_types::TextStyle::default(),
+    );
     let zone = epoch.ok().and_then(|epoch| Zone::fixed((-epoch / MICROS_PER_SECOND) as i32));
     zone.ok_or_else(|| sql_error!(InvalidParameterValue, "time zone \"{name}\" not recognized"))
 }

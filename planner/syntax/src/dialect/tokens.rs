@@ -60,6 +60,7 @@ pub fn prepare_tokens(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> 
             _ => {}
         }
         output.push(token);
+        shorten_lock_strength(&mut output);
         if join_rows_from(&mut output) {
             // Both of the parentheses that matched have moved up by one.
             open_parentheses.iter_mut().rev().take(2).for_each(|open| *open -= 1);
@@ -165,4 +166,16 @@ fn join_rows_from(output: &mut Vec<TokenWithSpan>) -> bool {
         output.remove(place + 1);
     }
     found
+}
+
+/// FOR NO KEY UPDATE and FOR KEY SHARE become FOR UPDATE and FOR SHARE, whose lock is the same.
+fn shorten_lock_strength(output: &mut Vec<TokenWithSpan>) {
+    let last = output.len() - 1;
+    match keyword_of(&output[last].token) {
+        Keyword::UPDATE if ends_with(output, "FOR NO KEY UPDATE") => {
+            drop(output.drain(last - 2..last))
+        }
+        Keyword::SHARE if ends_with(output, "FOR KEY SHARE") => drop(output.remove(last - 1)),
+        _ => {}
+    }
 }

@@ -1,11 +1,12 @@
 //! CREATE, of everything but a table.
 
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, SqlError, sql_error};
+use threescore_types::{Result, SqlError, quote_identifier, sql_error};
 
 use super::reader::Reader;
 use crate::{
-    CreateIndex, CreateView, DatabaseStatement, Ddl, IndexKey, NewRelation, Statement, identifier,
+    CreateIndex, CreateView, DatabaseStatement, Ddl, IndexKey, NewRelation, Statement, Written,
+    ast, identifier, parse_query,
 };
 
 /// The kinds of object that PostgreSQL has and we do not.
@@ -34,7 +35,6 @@ pub(super) const UNSUPPORTED_OBJECTS: &[&str] = &[
     "procedural language",
     "procedure",
     "publication",
-    "recursive view",
     "role",
     "routine",
     "rule",
@@ -72,6 +72,8 @@ impl Reader<'_> {
         self.refuse("CREATE", &["unlogged", "clustered", "nonclustered", "external"])?;
         let ddl = if self.eat("view") {
             Ddl::CreateView(self.create_view(temporary, or_replace)?)
+        } else if self.eat("recursive view") {
+            Ddl::CreateView(recursive(self.create_view(temporary, or_replace)?)?)
         } else if !or_replace && self.eat("table") {
             let target = self.new_relation(temporary)?;
             self.create_table(target)?
@@ -192,4 +194,19 @@ impl Reader<'_> {
     pub(super) fn nulls_distinct(&mut self) -> bool {
         self.eat_choice(&[("nulls distinct", true), ("nulls not distinct", false)]).unwrap_or(true)
     }
+}
+
+/// Spells out what CREATE RECURSIVE VIEW is short for.
+fn recursive(view: CreateView) -> Result<CreateView> {
+    let name = view.target.name.0.last().and_then(ast::ObjectNamePart::as_ident);
+    let Some(name) = name.filter(|_| !view.columns.is_empty()) else {
+        return Err(sql_error!(SyntaxError, "a recursive view must list its columns"));
+    };
+    let name = quote_identifier(&identifier(name));
+    let columns: Vec<_> = view.columns.iter().map(|column| quote_identifier(column)).collect();
+    let (columns, query) = (columns.join(", "), &view.query.text);
+    let text =
+        format!("WITH RECURSIVE {name} ({columns}) AS ({query}) SELECT {columns} FROM {name}");
+    let (tree, _) = parse_query(&text).map_err(SqlError::without_position)?;
+    Ok(CreateView { query: Written { tree, text }, ..view })
 }

@@ -1,7 +1,8 @@
 //! Transaction control, LOCK, and the session's settings.
 
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, SqlError};
+use threescore_types::datetime::{MICROS_PER_HOUR, parse_interval};
+use threescore_types::{Result, SqlError, bail};
 
 use super::reader::Reader;
 use crate::{
@@ -163,7 +164,7 @@ impl Reader<'_> {
         } else if name == "timezone" && self.eat("interval") {
             let offset = self.string()?;
             self.eat_any(&["hour to minute", "hour"]);
-            Some(format!("INTERVAL '{offset}'"))
+            Some(hours_east(&offset)?)
         } else {
             Some(self.simple_value()?)
         };
@@ -207,4 +208,13 @@ impl Reader<'_> {
         }
         Ok(Statement::Unlisten)
     }
+}
+
+/// A time zone that is given as an interval, as the number that the setting also takes.
+fn hours_east(interval: &str) -> Result<String> {
+    let offset = parse_interval(interval)?;
+    if offset.months != 0 || offset.days != 0 {
+        bail!(InvalidParameterValue, "a time zone interval cannot have days or months");
+    }
+    Ok((offset.micros as f64 / MICROS_PER_HOUR as f64).to_string())
 }
