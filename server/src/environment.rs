@@ -173,6 +173,10 @@ impl Environment for SessionEnvironment {
         self.viewpoint.transaction.temporary_schema()
     }
 
+    fn identity_insert(&self) -> Option<Oid> {
+        *self.viewpoint.session.identity_insert.lock()
+    }
+
     fn context(&self) -> &Arc<Context> {
         &self.context
     }

@@ -20,6 +20,11 @@ pub trait Environment {
 
     fn context(&self) -> &Arc<Context>;
 
+    /// The table whose identity column takes the values that an INSERT gives it.
+    fn identity_insert(&self) -> Option<Oid> {
+        None
+    }
+
     /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>>;
 }

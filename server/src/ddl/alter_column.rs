@@ -6,7 +6,7 @@ use threescore_binder::{RowExpression, RowExpressionUse, bind_row_expression, bi
 use threescore_functions::{Coercion, can_cast};
 use threescore_plan::Expr;
 use threescore_storage::{Column, Distribution, KeyKind, Object, Sequence, Table};
-use threescore_syntax::{ColumnChange, IdentityDefinition, SequenceOptions, ast};
+use threescore_syntax::{ColumnChange, IdentityDefinition, SequenceOptions, ast, parse_expression};
 use threescore_types::{Result, SqlError, SqlType, bail, quote_identifier, sql_error};
 
 use super::Editor;
@@ -14,6 +14,7 @@ use super::column::{identity_kind, require_storable, unlimited};
 use super::constraint::{require_comparable, require_matching_columns};
 use super::create_table::require_hashable;
 use super::generated::computed_from;
+use super::design::require_unpartitioned_on;
 use super::lookup::column_index;
 use super::sequence::{owned_sequences, retype, type_range};
 
@@ -45,6 +46,9 @@ impl Editor<'_> {
                     let error = sql_error!(ObjectNotInPrerequisiteState, "{subject} {problem}");
                     return self.skip_or_fail(*if_exists, error);
                 }
+            }
+            (ColumnChange::Redefine { ty, not_null }, _) => {
+                return self.redefine_column(table, index, ty, *not_null).await;
             }
             (ColumnChange::Default(None), _) => column.default = None,
             (ColumnChange::Default(Some(default)), _) => {
@@ -80,6 +84,27 @@ impl Editor<'_> {
         }
         table.columns[index] = column;
         self.transaction().put_table(table).map(drop)
+    }
+
+    /// Synapse has no USING, and converts whatever can be cast.
+    async fn redefine_column(
+        &self,
+        table: Table,
+        index: usize,
+        written: &ast::DataType,
+        not_null: Option<bool>,
+    ) -> Result<()> {
+        let (id, Column { name, ty: old, .. }) = (table.id, table.columns[index].clone());
+        let ty = bind_type(written)?;
+        if ty != old {
+            let cast = (!can_cast(&old, &ty, Coercion::Assignment))
+                .then(|| parse_expression(&format!("CAST({} AS {ty})", quote_identifier(&name))));
+            let using = cast.transpose()?.map(|(cast, _)| cast);
+            let changed = self.change_type(table, index, ty, using.as_ref()).await;
+            changed.map_err(SqlError::without_position)?;
+        }
+        let Some(not_null) = not_null else { return Ok(()) };
+        Box::pin(self.alter_column(self.table(id)?, &name, &ColumnChange::NotNull(not_null))).await
     }
 
     fn add_identity(
@@ -120,6 +145,9 @@ impl Editor<'_> {
         let value = self.converted_value(&old, index, &ty, using)?;
         let keeps_values = old.columns[index].ty.arrow() == ty.arrow()
             && is_unchanged(&value.expr, &Expr::Column(value.layout[index]));
+        if !keeps_values {
+            require_unpartitioned_on(&table, &table.columns[index], "change the type of")?;
+        }
         table.columns[index].ty = ty;
         self.admit_type(&table, &table.columns[index])?;
         let table = match keeps_values {

@@ -122,7 +122,7 @@ impl Editor<'_> {
         text.map(|text| self.bind_stored_default(column, &text)).transpose()
     }
 
-    fn evaluate(&self, value: &RowExpression) -> Result<Value> {
+    pub(super) fn evaluate(&self, value: &RowExpression) -> Result<Value> {
         let batch = batch_of(Vec::new(), 1)?;
         let evaluator = Evaluator::new(&value.expr, &[], &value.columns, self.context.functions())?;
         Ok(Value::from_array(&evaluator.evaluate(&batch)?, 0))
@@ -173,7 +173,7 @@ fn pass(action: &AlterAction) -> u8 {
             ColumnChange::Default(None)
             | ColumnChange::NotNull(false)
             | ColumnChange::DropIdentity { .. } => 0,
-            ColumnChange::Type { .. } => 1,
+            ColumnChange::Type { .. } | ColumnChange::Redefine { .. } => 1,
             _ => 3,
         },
         AlterAction::AddColumn { .. } => 2,

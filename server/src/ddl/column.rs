@@ -11,6 +11,7 @@ use threescore_syntax::{
 use threescore_types::{Result, SqlType, bail, quote_literal, sql_error};
 
 use super::Editor;
+use super::sequence::type_range;
 
 /// As in PostgreSQL, dropped columns count.
 const COLUMNS_MAX: usize = 1600;
@@ -49,6 +50,17 @@ impl Editor<'_> {
                 let name =
                     self.create_column_sequence(table, &column, &SequenceOptions::default())?;
                 column.default = Some(format!("nextval({}::regclass)", quote_literal(&name)));
+            }
+            (None, None, Some(identity)) if identity.skipped => {
+                if table.columns.iter().any(|other| other.identity == Some(Identity::Skipped)) {
+                    bail!(InvalidTableDefinition, "a table can have only one IDENTITY column");
+                }
+                // The seed may be any value of the type.
+                let (min, max) = type_range(&column.ty).unzip();
+                let start = identity.options.start.or(Some(1));
+                let options = SequenceOptions { min: Some(min), max: Some(max), start, ..identity.options.clone() };
+                self.create_column_sequence(table, &column, &options)?;
+                column.identity = Some(Identity::Skipped);
             }
             (None, None, Some(identity)) => {
                 self.create_column_sequence(table, &column, &identity.options)?;

@@ -24,10 +24,11 @@ impl Editor<'_> {
             ConstraintKind::Check { condition, validate } => {
                 self.add_check(table, name, condition, !validate)
             }
-            ConstraintKind::Key { columns, primary, nulls_distinct } => {
+            ConstraintKind::Key { columns, primary, nulls_distinct, enforced } => {
                 let kind = if *primary { KeyKind::Primary } else { KeyKind::Unique };
                 let columns = key_columns(table, columns, kind)?;
-                self.add_key(table, name, kind, columns, *nulls_distinct)
+                self.add_key(table, name, kind, columns, *nulls_distinct)?.enforced = *enforced;
+Ok(())
             }
             ConstraintKind::ForeignKey(definition) => self.add_foreign_key(table, name, definition),
         }
@@ -70,14 +71,14 @@ impl Editor<'_> {
         Ok(())
     }
 
-    pub(super) fn add_key(
+    pub(super) fn add_key<'t>(
         &self,
-        table: &mut Table,
+        table: &'t mut Table,
         name: Option<String>,
         kind: KeyKind,
         columns: Vec<ColumnNumber>,
         nulls_distinct: bool,
-    ) -> Result<()> {
+    ) -> Result<&'t mut Key> {
         if kind == KeyKind::Primary && table.keys.iter().any(|key| key.kind == KeyKind::Primary) {
             let name = &table.name;
             bail!(
@@ -112,17 +113,7 @@ impl Editor<'_> {
         };
         let (index, id) = (self.transaction().new_oid()?, self.transaction().new_oid()?);
         let comment = None;
-        table.keys.push(Key {
-            id,
-            index,
-            name,
-            kind,
-            columns,
-            enforced: true,
-            nulls_distinct,
-            comment,
-        });
-        Ok(())
+        Ok(table.keys.push_mut(Key { id, index, name, kind, columns, enforced: true, nulls_distinct, comment }))
     }
 
     fn add_foreign_key(

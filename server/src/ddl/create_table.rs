@@ -14,6 +14,7 @@ use threescore_types::{Decimal, Result, SqlError, SqlType, Value, bail, sql_erro
 use super::Editor;
 use super::column::{new_column, result_columns};
 use super::constraint::require_free_constraint;
+use super::nullability::not_null_columns;
 use super::sequence::owned_sequences;
 
 /// As in Synapse.
@@ -40,7 +41,7 @@ impl Editor<'_> {
             }
         }
         self.verify_generated(&table)?;
-        table.distribution = distribution(&table, &definition.options)?;
+        self.apply_options(&mut table, &definition.options)?;
         // Stored first, so that a foreign key can refer to the table itself.
         let mut table = Table::clone(&*self.transaction().put_table(table)?);
         if constraints.is_empty() && models.is_empty() {
@@ -134,7 +135,7 @@ impl Editor<'_> {
         }
         for key in model.keys.iter().filter(|_| including.indexes) {
             let columns = key.columns.iter().map(renumber).collect();
-            self.add_key(table, None, key.kind, columns, key.nulls_distinct)?;
+            self.add_key(table, None, key.kind, columns, key.nulls_distinct)?.enforced = key.enforced;
         }
         for index in model.indexes.iter().filter(|_| including.indexes) {
             let mut columns = index.columns.clone();
@@ -162,7 +163,12 @@ impl Editor<'_> {
         {
             table.add_column(new_column(&table, &column.name, stored_type(field))?, Value::Null);
         }
-        table.distribution = distribution(&table, &definition.options)?;
+        let TableOptions { distribution, storage, partition, .. } = &definition.options;
+        if distribution.is_some() || storage.is_some() || partition.is_some() {
+            let not_null = not_null_columns(&bound.query, &definition.query);
+            table.columns.iter_mut().zip(not_null).for_each(|(column, it)| column.not_null = it);
+        }
+        self.apply_options(&mut table, &definition.options)?;
         let table = self.transaction().put_table(table)?;
         if !definition.with_data {
             return Ok(None);
@@ -193,8 +199,8 @@ pub(super) fn in_order(mut constraints: Vec<Constraint>) -> Vec<Constraint> {
     for constraint in constraints {
         let repeated = ordered.iter_mut().find(|earlier| match (&earlier.kind, &constraint.kind) {
             (
-                ConstraintKind::Key { columns: first, nulls_distinct: first_nulls, .. },
-                ConstraintKind::Key { columns, nulls_distinct, primary: false },
+                ConstraintKind::Key { columns: first, nulls_distinct: first_nulls, enforced: true, .. },
+                ConstraintKind::Key { columns, nulls_distinct, primary: false, enforced: true },
             ) => first == columns && first_nulls == nulls_distinct,
             _ => false,
         });
@@ -206,7 +212,7 @@ pub(super) fn in_order(mut constraints: Vec<Constraint>) -> Vec<Constraint> {
     ordered
 }
 
-fn distribution(table: &Table, options: &TableOptions) -> Result<Distribution> {
+pub(super) fn distribution(table: &Table, options: &TableOptions) -> Result<Distribution> {
     let names = match &options.distribution {
         None | Some(DistributionOption::RoundRobin) => return Ok(Distribution::RoundRobin),
         Some(DistributionOption::Replicate) => return Ok(Distribution::Replicate),

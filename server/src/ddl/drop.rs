@@ -16,6 +16,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 use super::Editor;
 use super::constraint::same_columns;
 use super::generated::{computed_from, mentions};
+use super::design::require_droppable;
 use super::index::expressions_mut;
 use super::lookup::{column_index, is_absence, with_article, wrong_kind};
 use super::rename::constraint_labels;
@@ -74,6 +75,10 @@ impl Editor<'_> {
         self.drop_parts(&parts, cascade).await
     }
 
+    pub(super) async fn drop_relation(&self, relation: &Relation) -> Result<()> {
+        self.drop_parts(&[self.part_for(relation)?], false).await
+    }
+
     /// A key's index and an identity's sequence cannot be dropped by themselves.
     fn part_for(&self, relation: &Relation) -> Result<Part> {
         let catalog = self.catalog();
@@ -126,7 +131,10 @@ impl Editor<'_> {
         cascade: bool,
     ) -> Result<()> {
         let column = match column_index(&table.columns, &table.name, name) {
-            Ok(index) => table.columns[index].id,
+            Ok(index) => {
+require_droppable(&table, &table.columns[index])?;
+table.columns[index].id
+}
             Err(error) => return self.skip_or_fail(if_exists, error),
         };
         if matches!(&table.distribution, Distribution::Hash(columns) if columns.contains(&column)) {

@@ -1,5 +1,5 @@
-//! CREATE INDEX. A unique index is an enforced key; any other is only recorded in the catalog, as
-//! scans skip by distribution and by minimum and maximum instead.
+//! CREATE INDEX. A unique index is an enforced key. Any other has entries for all rows, on its
+//! columns before the first expression.
 
 use std::sync::Arc;
 
@@ -12,12 +12,17 @@ use threescore_syntax::{
 };
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+use super::clustered::find_index;
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
 use super::{Editor, names};
 
 impl Editor<'_> {
     pub(super) async fn create_index(&self, definition: &CreateIndex) -> Result<()> {
-        let stored = self.lock_table(&definition.table).await?;
+        let mut stored = self.lock_table(&definition.table).await?;
+        if let Some(name) = definition.name.as_ref().filter(|_| definition.drop_existing) {
+            self.drop_index_on(&definition.table, name, false).await?;
+            stored = Arc::new(self.table(stored.id)?);
+        }
         require_btree(&definition.method)?;
         if !definition.include.is_empty() {
             return Err(SqlError::unsupported("CREATE INDEX ... INCLUDE"));
@@ -36,7 +41,7 @@ impl Editor<'_> {
             predicate = Some(rewrite_columns(&written.text, |column| column)?);
         }
         if let Some(name) = &definition.name
-            && let Err(error) = self.require_free(stored.schema, name)
+            && let Err(error) = self.require_free_index(&stored, name, definition.unique)
         {
             return self.skip_or_fail(definition.if_not_exists, error);
         }
@@ -56,7 +61,19 @@ impl Editor<'_> {
             let id = self.transaction().new_oid()?;
             table.indexes.push(Index { id, name, columns, predicate, comment: None });
         }
+        self.transaction().build_indexes(&table, &|| self.context.check_cancelled())?;
         self.transaction().put_table(table).map(drop)
+    }
+
+    /// The indexes of different tables may share a name, unless one of them is unique.
+    fn require_free_index(&self, table: &Table, name: &str, is_unique: bool) -> Result<()> {
+        if find_index(table, name).is_ok() {
+            bail!(DuplicateTable, "relation \"{name}\" already exists");
+        }
+        if !is_unique && self.catalog().indexes_named(table.schema, name).next().is_some() {
+            return Ok(());
+        }
+        self.require_free(table.schema, name)
     }
 
     fn index_column(&self, table: &Arc<Table>, key: &IndexKey) -> Result<IndexColumn> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{Environment, QualifiedName, find_relation};
+use threescore_binder::{Environment, NamedRelation, QualifiedName, find_relation};
 use threescore_storage::{Catalog, Column, LockMode, MASTER, Oid, Relation, Schema, Table};
 use threescore_syntax::{NewRelation, RelationKind, Role, ast};
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
@@ -38,6 +38,12 @@ impl Editor<'_> {
         let qualified = QualifiedName::new(name, &environment)?;
         let name = &qualified.name;
         if let Some(found) = find_relation(&qualified, &environment)? {
+            if let NamedRelation::Index { table, .. } = &found
+                && environment.catalog().indexes_named(table.schema, name).count() > 1
+            {
+                return Err(sql_error!(AmbiguousAlias, "more than one table has an index named \"{name}\"")
+                    .hint("Name the table too, as in DROP INDEX name ON table."));
+            }
             return environment.catalog().relation(found.id()).ok_or_else(|| {
                 sql_error!(
                     InsufficientPrivilege,
@@ -101,6 +107,9 @@ impl Editor<'_> {
     pub(super) fn placement(&self, target: &NewRelation) -> Result<(Arc<Schema>, String)> {
         let environment = self.context.environment();
         let QualifiedName { schema, name } = QualifiedName::new(&target.name, &environment)?;
+        if name.starts_with("##") && target.temporary {
+            return Err(SqlError::unsupported("a global temporary table").hint("Use a single #."));
+        }
         let mut path = environment.search_path().iter().map(String::as_str);
         let schema = match schema.as_deref() {
             Some(schema) => schema,

@@ -6,16 +6,21 @@
 
 mod alter_column;
 mod alter_table;
+mod clustered;
 mod column;
 mod comment;
 mod constraint;
 mod create_table;
+mod design;
 mod drop;
 mod generated;
 mod index;
 mod lookup;
 mod names;
+mod nullability;
+mod partition;
 mod rename;
+mod rename_object;
 mod rows;
 mod schema;
 mod sequence;
@@ -57,6 +62,7 @@ pub async fn execute(
         Ddl::CreateView(definition) => editor.create_view(definition).await?,
         Ddl::CreateSequence { target, options } => editor.create_sequence(target, options)?,
         Ddl::CreateIndex(definition) => editor.create_index(definition).await?,
+        Ddl::Design(design) => editor.change_design(design).await?,
         Ddl::Alter { kind, name, if_exists, actions } => {
             editor.alter(*kind, name, *if_exists, actions).await?
         }

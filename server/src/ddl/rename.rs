@@ -17,6 +17,9 @@ type Labels<'a> = (&'a mut String, &'a mut Option<String>);
 
 impl Editor<'_> {
     pub(super) async fn rename(&self, relation: &Relation, to: &str) -> Result<()> {
+        if relation.name().starts_with('#') || to.starts_with('#') {
+            bail!(FeatureNotSupported, "a #temporary name cannot be changed, or given by renaming");
+        }
         self.require_free(relation.schema(), to)?;
         self.place(relation, relation.schema(), to.to_owned()).await
     }

@@ -12,6 +12,7 @@ mod database;
 mod dbcc;
 mod dispatch;
 mod explain;
+mod identity_insert;
 mod portal;
 mod prepared;
 mod response;
@@ -81,6 +82,8 @@ impl Session {
             drawn: Mutex::default(),
             random: Default::default(),
             commit_actions: Mutex::default(),
+            identity_insert: Mutex::default(),
+commit_actions: Mutex::default(),
             cursors: Mutex::default(),
             notices: Mutex::default(),
         });

@@ -30,6 +30,8 @@ pub struct SessionState {
     pub prepared: Mutex<BTreeMap<String, Arc<PreparedStatement>>>,
     pub drawn: Mutex<DrawnValues>,
     pub random: threescore_functions::RandomSource,
+    /// The table for which IDENTITY_INSERT is ON.
+    pub identity_insert: Mutex<Option<Oid>>,
     pub commit_actions: Mutex<CommitActions>,
     pub(super) cursors: Mutex<Vec<Weak<CursorListing>>>,
     pub(super) notices: Mutex<Vec<Notice>>,

@@ -70,7 +70,7 @@ impl Session {
         self.require_no_block("VACUUM")?;
         if full {
             return Err(SqlError::unsupported("VACUUM FULL")
-                .hint("To rewrite a table, use CREATE TABLE ... AS and rename the copy."));
+                .hint("To rewrite a table, use ALTER TABLE ... REBUILD."));
         }
         self.maintain("VACUUM", targets)
     }

@@ -67,6 +67,10 @@ pub struct ViewBinding {
     pub columns: Vec<(ColumnNumber, String)>,
     /// Those that the query reads.
     pub used: Vec<ColumnNumber>,
+    /// The schema and name that it reads by, since RENAME OBJECT took its relation away. Then
+    /// `relation` is 0.
+    #[serde(default)]
+    pub awaited: Option<(Oid, String)>,
 }
 
 /// A sequence's definition. Its position lives outside transactions, in the database.

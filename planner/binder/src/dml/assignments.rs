@@ -19,6 +19,9 @@ pub(super) fn generation(column: &Column) -> Option<String> {
     if column.generated.is_some() {
         return Some(format!("Column \"{name}\" is a generated column."));
     }
+    if column.identity == Some(Identity::Skipped) {
+        return Some(format!("Column \"{name}\" is an IDENTITY column."));
+    }
     (column.identity == Some(Identity::Always))
         .then(|| format!("Column \"{name}\" is an identity column defined as GENERATED ALWAYS."))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use threescore_plan::{ColumnId, Expr, Node, Plan};
-use threescore_storage::{Column, Table};
+use threescore_storage::{Column, Identity, Table};
 use threescore_syntax::{Dml, Insert, Overriding, ast, identifier};
 use threescore_types::{Result, SqlType, Value, array_of, parse_text, sql_error};
 
@@ -59,7 +59,8 @@ impl Binder<'_> {
             places.push(place);
         }
         if names.is_empty() {
-            places.extend(0..count.min(table.columns.len()));
+            let is_listed = |place: &usize| table.columns[*place].identity != Some(Identity::Skipped);
+            places.extend((0..table.columns.len()).filter(is_listed).take(count));
         }
         if count > places.len() {
             let error = sql_error!(SyntaxError, "INSERT has more expressions than target columns");
@@ -70,6 +71,12 @@ impl Binder<'_> {
             return Err(error.at(self.position(unfilled.span)));
         }
         Ok(places)
+    }
+
+    /// SET IDENTITY_INSERT acts as OVERRIDING SYSTEM VALUE.
+    pub(super) fn overriding(&self, table: &Table, written: Option<Overriding>) -> Option<Overriding> {
+        let is_set = self.environment.identity_insert() == Some(table.id);
+        written.or(is_set.then_some(Overriding::System))
     }
 
     fn insert_query(
@@ -85,7 +92,7 @@ impl Binder<'_> {
         for (place, output) in places.into_iter().zip(&relation.outputs) {
             let column = &table.columns[place];
             let value = self.assign(output.value(), &column.ty, &column.name)?;
-            if takes_value(column, insert.overriding)? {
+            if takes_value(column, self.overriding(table, insert.overriding))? {
                 values.push(value);
                 given.push(place);
             }
@@ -109,7 +116,7 @@ impl Binder<'_> {
         let mut given = Vec::new();
         for (cell, place) in places.into_iter().enumerate() {
             let has_value = values.rows.iter().any(|row| !is_default(&row.content[cell]));
-            if has_value && takes_value(&table.columns[place], insert.overriding)? {
+            if has_value && takes_value(&table.columns[place], self.overriding(table, insert.overriding))? {
                 given.push((cell, place));
             }
         }
@@ -185,6 +192,7 @@ pub(super) fn takes_value(column: &Column, overriding: Option<Overriding>) -> Re
             )
             .detail(reason);
             Err(match column.identity {
+                Some(Identity::Skipped) => error.hint("Use SET IDENTITY_INSERT to give values of your own."),
                 Some(_) => error.hint("Use OVERRIDING SYSTEM VALUE to override."),
                 None => error,
             })

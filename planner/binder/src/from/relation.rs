@@ -79,11 +79,12 @@ impl Binder<'_> {
         name: &QualifiedName,
     ) -> Result<Option<NamedRelation>> {
         if let Some(binding) = self.binding_of(name) {
-            return Ok(self
-                .environment
-                .catalog()
-                .relation(binding.relation)
-                .map(NamedRelation::from));
+            let catalog = self.environment.catalog();
+            let relation = match &binding.awaited {
+                Some((schema, name)) => catalog.relation_named(*schema, name),
+                None => catalog.relation(binding.relation),
+            };
+            return Ok(relation.map(NamedRelation::from));
         }
         if self.stored.is_some()
             && name.schema.is_none()
@@ -105,7 +106,10 @@ impl Binder<'_> {
     ) -> ScopeItem {
         if let Some(binding) = self.binding_of(name) {
             let then = binding.columns.iter().filter_map(|(number, name)| {
-                let place = columns.iter().position(|column| column.id == *number)?;
+                let place = columns.iter().position(|column| match binding.awaited {
+                    Some(_) => column.name == *name,
+                    None => column.id == *number,
+                })?;
                 Some(ScopeColumn::new(name, item.columns[place].expr.clone()))
             });
             item.columns = then.collect();
@@ -118,6 +122,7 @@ impl Binder<'_> {
                     relation,
                     columns,
                     used: Vec::new(),
+awaited: None,
                 });
             }
         }
@@ -182,7 +187,11 @@ impl Binder<'_> {
             return Err(SqlError::internal(format!("view \"{}\" has lost its columns", view.name)));
         }
         let outputs = relation.outputs.iter().zip(&view.columns);
-        let values = outputs.map(|(output, column)| self.convert(output.value(), &column.ty));
+        // After RENAME OBJECT a view may read other types than it was made with, and shows those.
+        let values = outputs.map(|(output, column)| match self.columns.ty(output.id).clone() {
+            SqlType::Unknown => self.convert(output.value(), &column.ty),
+            actual => self.convert(output.value(), &actual),
+        });
         let values = values.collect::<Result<_>>()?;
         let mut relation = self.with_values(relation, values);
         for (output, column) in relation.outputs.iter_mut().zip(&view.columns) {

@@ -24,18 +24,13 @@ const UNSUPPORTED_ACTIONS: &[&str] = &[
     "enable",
     "force row level security",
     "inherit",
-    "merge range",
     "no force",
     "no inherit",
     "not of",
     "of",
-    "rebuild",
-    "reorganize",
     "replica identity",
     "reset",
     "set",
-    "split range",
-    "switch",
 ];
 
 impl Reader<'_> {
@@ -45,15 +40,23 @@ impl Reader<'_> {
             if self.eat("owner to") {
                 return Ok(Ddl::SetSchemaOwner { name, owner: self.role()? });
             }
-            self.refuse("ALTER SCHEMA ...", &["transfer"])?;
+            if self.eat("transfer") {
+return self.transfer(name);
+}
             self.expect("rename to")?;
             return Ok(Ddl::RenameSchema { name, to: self.name()? });
         }
-        self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
+        if let Some(ddl) = self.alter_index_on()? {
+return Ok(ddl);
+}
+self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
         self.refuse("ALTER", &["database", "table all in", "index all"])?;
         let kind = self.choice(RELATION_KINDS)?;
         let if_exists = self.eat("if exists");
         let name = self.table_name()?;
+        if kind == RelationKind::Table && !if_exists && let Some(ddl) = self.alter_design(&name)? {
+            return Ok(ddl);
+        }
         let actions = if self.eat("rename") {
             vec![self.rename()?]
         } else if self.eat("set schema") {
@@ -66,7 +69,8 @@ impl Reader<'_> {
             while self.sequence_option(&mut options)? {}
             vec![AlterAction::SetSequenceOptions(Box::new(options))]
         } else {
-            self.list(|reader| reader.alter_action(kind))?
+            let mut verb = "";
+            self.list(|reader| reader.alter_action(kind, &mut verb))?
         };
         Ok(Ddl::Alter { kind, name, if_exists, actions })
     }
@@ -85,13 +89,19 @@ impl Reader<'_> {
         })
     }
 
-    fn alter_action(&mut self, kind: RelationKind) -> Result<AlterAction> {
+    /// `verb` is that of the last action. As in Synapse, ADD and DROP need not be repeated.
+    fn alter_action(&mut self, kind: RelationKind, verb: &mut &str) -> Result<AlterAction> {
         self.refuse(&format!("ALTER {} ...", kind.noun().to_uppercase()), UNSUPPORTED_ACTIONS)?;
-        if self.eat("owner to") {
+        match ["owner to", "validate constraint", "add", "drop", "alter"].into_iter().find(|it| self.eat(it)) {
+            Some(written) => *verb = written,
+            None if ["add", "drop"].contains(&*verb) => {}
+            None => return Err(self.unexpected()),
+        }
+        if *verb == "owner to" {
             self.role().map(AlterAction::SetOwner)
-        } else if self.eat("validate constraint") {
+        } else if *verb == "validate constraint" {
             self.name().map(AlterAction::ValidateConstraint)
-        } else if self.eat("add") {
+        } else if *verb == "add" {
             if self.at_table_constraint() {
                 return self.table_constraint().map(AlterAction::AddConstraint);
             }
@@ -99,7 +109,7 @@ impl Reader<'_> {
             let if_not_exists = self.eat("if not exists");
             let (column, constraints) = self.column_definition()?;
             Ok(AlterAction::AddColumn { column: Box::new(column), constraints, if_not_exists })
-        } else if self.eat("drop") {
+        } else if *verb == "drop" {
             let constraint = self.eat_choice(&[("constraint", true), ("column", false)]);
             let (if_exists, name, cascade) = (self.eat("if exists"), self.name()?, self.cascade());
             Ok(match constraint {
@@ -107,7 +117,6 @@ impl Reader<'_> {
                 _ => AlterAction::DropColumn { name, if_exists, cascade },
             })
         } else {
-            self.expect("alter")?;
             self.eat("column");
             Ok(AlterAction::AlterColumn { name: self.name()?, change: self.column_change()? })
         }
@@ -138,6 +147,11 @@ impl Reader<'_> {
             Ok(ColumnChange::DropExpression { if_exists: self.eat("if exists") })
         } else if self.eat("drop identity") {
             Ok(ColumnChange::DropIdentity { if_exists: self.eat("if exists") })
+        } else if !self.at_any(&["set", "restart", "drop", "add"]) {
+            let ty = self.data_type()?;
+            self.collation()?;
+            let not_null = self.eat_choice(&[("not null", true), ("null", false)]);
+            Ok(ColumnChange::Redefine { ty, not_null })
         } else {
             self.identity_change()
         }

@@ -59,7 +59,11 @@ impl Reader<'_> {
         if self.eat("schema") {
             return self.create_schema().map(Statement::from);
         }
-        if self.at_any(&["index", "unique"]) {
+        if self.eat("clustered") {
+            return self.create_clustered().map(Statement::from);
+        }
+        self.refuse("CREATE", &["columnstore", "nonclustered columnstore", "unique clustered"])?;
+        if self.at_any(&["index", "unique", "nonclustered"]) {
             return Ok(Ddl::CreateIndex(self.create_index()?).into());
         }
         let or_replace = self.eat("or replace");
@@ -69,7 +73,7 @@ impl Reader<'_> {
             return Err(self.unexpected());
         }
         self.refuse("CREATE", UNSUPPORTED_OBJECTS)?;
-        self.refuse("CREATE", &["unlogged", "clustered", "nonclustered", "external"])?;
+        self.refuse("CREATE", &["unlogged", "external"])?;
         let ddl = if self.eat("view") {
             Ddl::CreateView(self.create_view(temporary, or_replace)?)
         } else if self.eat("recursive view") {
@@ -156,6 +160,7 @@ impl Reader<'_> {
 
     fn create_index(&mut self) -> Result<CreateIndex> {
         let unique = self.eat("unique");
+self.eat("nonclustered");
         self.expect("index")?;
         self.refuse("CREATE INDEX", &["concurrently"])?;
         let if_not_exists = self.eat("if not exists");
@@ -166,7 +171,8 @@ impl Reader<'_> {
         let keys = self.tuple(Self::index_key)?;
         let include = self.after("include", |reader| reader.tuple(Self::name))?.unwrap_or_default();
         let nulls_distinct = self.nulls_distinct();
-        self.refuse("CREATE INDEX ...", &["with", "tablespace"])?;
+        let drop_existing = self.index_options(&["drop_existing"])?.drop_existing;
+self.refuse("CREATE INDEX ...", &["tablespace"])?;
         let predicate = self.after("where", |reader| reader.written(Self::expression))?;
         Ok(CreateIndex {
             name,
@@ -177,6 +183,7 @@ impl Reader<'_> {
             method,
             keys,
             include,
+            drop_existing,
             predicate: predicate.map(Box::new),
         })
     }

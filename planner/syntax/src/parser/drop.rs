@@ -26,7 +26,11 @@ impl Reader<'_> {
         if kind == RelationKind::Index {
             self.refuse("DROP INDEX", &["concurrently"])?;
         }
-        let (if_exists, names) = (self.eat("if exists"), self.list(Self::object_name)?);
+        let if_exists = self.eat("if exists");
+        if kind == RelationKind::Index && let Some(ddl) = self.drop_index_on(if_exists)? {
+            return Ok(ddl.into());
+        }
+        let names = self.list(Self::object_name)?;
         Ok(Ddl::Drop { kind, names, if_exists, cascade: self.cascade() }.into())
     }
 

@@ -4,6 +4,7 @@ mod alter;
 mod copy;
 mod create;
 mod dbcc;
+mod design;
 mod dml;
 mod drop;
 mod errors;
@@ -139,6 +140,7 @@ impl Reader<'_> {
             "analyze" | "analyse" => self.analyze(),
             "vacuum" => self.vacuum(),
             "dbcc" => self.dbcc(),
+"rename" => self.rename_object().map(Statement::from),
             _ => Err(errors::unexpected(self.source, unknown)),
         }
     }

@@ -119,6 +119,9 @@ impl Reader<'_> {
             let values = (!self.eat("default")).then(|| self.list(Self::simple_value));
             return Ok(Statement::Set { name, values: values.transpose()?, local });
         }
+        if self.eat("identity_insert") {
+return self.identity_insert();
+}
         self.refuse("SET", &["transaction snapshot"])?;
         if self.eat("transaction") {
             return Ok(TransactionStatement::SetModes(self.modes()?).into());

@@ -3,12 +3,11 @@
 use sqlparser::tokenizer::Token;
 use threescore_types::{Result, SqlError, sql_error};
 
-use super::options::redundant_option;
 use super::reader::Reader;
 use crate::{
     ColumnDefinition, Constraint, ConstraintKind, CreateTable, CreateTableAs, Ddl,
-    DistributionOption, ForeignKeyDefinition, IdentityDefinition, LikeOptions, NewRelation,
-    OnCommit, ReferentialAction, SequenceOptions, Source, TableElement, TableOptions, identifier,
+    ForeignKeyDefinition, IdentityDefinition, LikeOptions, NewRelation,
+    OnCommit, ReferentialAction, SequenceOptions, TableElement, TableOptions, identifier,
 };
 
 impl Reader<'_> {
@@ -90,7 +89,7 @@ impl Reader<'_> {
         };
         let mut constraints = Vec::new();
         loop {
-            self.refuse("column option", &["compression", "identity"])?;
+            self.refuse("column option", &["compression"])?;
             let position = self.source.position(self.mark());
             let name = self.after("constraint", Self::name)?;
             let conflict = if self.at_any(&["check", "unique", "primary", "references"]) {
@@ -112,7 +111,9 @@ impl Reader<'_> {
                     .identity
                     .replace(self.identity()?)
                     .map(|_| "multiple identity specifications")
-            } else if name.is_some() {
+            } else if self.eat("identity") {
+    column.identity.replace(self.seed_and_step()?).map(|_| "multiple identity specifications")
+} else if name.is_some() {
                 return Err(self.unexpected());
             } else if self.collation()? {
                 None
@@ -148,7 +149,7 @@ impl Reader<'_> {
             true => self.parenthesized(Self::sequence_options)?,
             false => SequenceOptions::default(),
         };
-        Ok(IdentityDefinition { always, options })
+        Ok(IdentityDefinition { always, skipped: false, options })
     }
 
     pub(super) fn generated_always(&mut self) -> Result<bool> {
@@ -178,10 +179,14 @@ impl Reader<'_> {
             ConstraintKind::Check { condition: Box::new(condition), validate: true }
         } else if let Some(primary) = self.eat_choice(&[("primary key", true), ("unique", false)]) {
             let nulls_distinct = primary || self.nulls_distinct();
-            self.refuse("a key with", &["using index", "nonclustered"])?;
-            let columns = columns(self)?;
-            self.refuse("a key with", &["include", "with", "using index", "not enforced"])?;
-            ConstraintKind::Key { columns, primary, nulls_distinct }
+            self.refuse("a key with", &["using index", "clustered"])?;
+            self.eat("nonclustered");
+            let columns = match self.at_parenthesis() {
+                true => self.tuple(|reader| Ok(reader.sorted_column()?.0))?,
+                false => columns(self)?,
+            };
+            self.refuse("a key with", &["include", "with", "using index"])?;
+            ConstraintKind::Key { columns, primary, nulls_distinct, enforced: !self.eat("not enforced") }
         } else {
             if column.is_none() {
                 self.expect("foreign key")?;
@@ -205,7 +210,7 @@ impl Reader<'_> {
                 key.deferrable = self.eat_any(&["deferrable", "initially deferred"]);
             }
             // A foreign key is never checked, so NOT VALID is what it already is.
-            ConstraintKind::ForeignKey(_) => return Ok(self.eat("not valid")),
+            ConstraintKind::ForeignKey(_) => return Ok(self.eat_any(&["not valid", "not enforced"])),
             ConstraintKind::Check { validate, .. } if self.eat("not valid") => *validate = false,
             _ => {
                 self.refuse("a constraint that is", &["deferrable", "initially deferred"])?;
@@ -267,61 +272,5 @@ impl Reader<'_> {
             self.refuse("CREATE TABLE ...", &["tablespace"])?;
         }
         Ok(options)
-    }
-
-    /// One option of WITH, as Synapse writes it or as the `name='value'` that pg_dump writes back.
-    fn table_option(&mut self, options: &mut TableOptions) -> Result<()> {
-        let position = self.source.position(self.mark());
-        self.refuse("table option", &["heap", "clustered index", "partition"])?;
-        let repeated = if self.eat("clustered columnstore index") {
-            self.refuse("CLUSTERED COLUMNSTORE INDEX", &["order"])?;
-            std::mem::replace(&mut options.columnstore, true)
-        } else {
-            let name = identifier(&self.label()?);
-            if name == "distribution" {
-                self.expect_token(&Token::Eq)?;
-                options.distribution.replace(self.distribution()?).is_some()
-            } else {
-                let value = self.eat_token(&Token::Eq).then(|| self.simple_value()).transpose()?;
-                match (name.as_str(), value.unwrap_or_default().to_ascii_lowercase().as_str()) {
-                    ("storage", "columnstore") => std::mem::replace(&mut options.columnstore, true),
-                    ("oids", "false") | ("location", "user_db") => false,
-                    _ => return Err(unknown_option(&name).at(position)),
-                }
-            }
-        };
-        if repeated { Err(redundant_option(position)) } else { Ok(()) }
-    }
-
-    fn distribution(&mut self) -> Result<DistributionOption> {
-        let Some(text) = self.eat_string() else {
-            return self.bare_distribution();
-        };
-        let source = Source::new(&text);
-        let read = |mut inner: Reader| inner.bare_distribution().ok().filter(|_| inner.at_end());
-        Reader::new(&source).ok().and_then(read).ok_or_else(|| {
-            sql_error!(InvalidParameterValue, "invalid value for option \"distribution\": {text}")
-                .hint("Use HASH(columns), ROUND_ROBIN or REPLICATE.")
-        })
-    }
-
-    fn bare_distribution(&mut self) -> Result<DistributionOption> {
-        if self.eat("hash") {
-            return self.tuple(Self::name).map(DistributionOption::Hash);
-        }
-        self.choice(&[
-            ("round_robin", DistributionOption::RoundRobin),
-            ("replicate", DistributionOption::Replicate),
-        ])
-        .map_err(|error| error.hint("Use HASH(columns), ROUND_ROBIN or REPLICATE."))
-    }
-}
-
-fn unknown_option(name: &str) -> SqlError {
-    let of_postgres = ["fillfactor", "autovacuum", "toast", "parallel_workers", "oids", "vacuum"];
-    if name == "storage" || of_postgres.iter().any(|prefix| name.starts_with(prefix)) {
-        SqlError::unsupported(format!("table option \"{name}\""))
-    } else {
-        sql_error!(InvalidParameterValue, "unrecognized parameter \"{name}\"")
     }
 }

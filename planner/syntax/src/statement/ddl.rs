@@ -19,6 +19,7 @@ pub enum Ddl {
         options: SequenceOptions,
     },
     CreateIndex(CreateIndex),
+    Design(super::Design),
     /// ALTER TABLE, VIEW, SEQUENCE or INDEX.
     Alter {
         kind: RelationKind,
@@ -90,8 +91,8 @@ pub struct CreateTableAs {
 #[derive(Debug, Clone, Default)]
 pub struct TableOptions {
     pub distribution: Option<DistributionOption>,
-    /// Whether CLUSTERED COLUMNSTORE INDEX, the default, was spelled out.
-    pub columnstore: bool,
+    pub storage: Option<super::StorageOption>,
+    pub partition: Option<super::PartitionOption>,
     pub on_commit: Option<OnCommit>,
 }
 
@@ -132,6 +133,8 @@ pub struct ColumnDefinition {
 #[derive(Debug, Clone)]
 pub struct IdentityDefinition {
     pub always: bool,
+    /// Synapse's `IDENTITY (seed, step)`.
+    pub skipped: bool,
     pub options: SequenceOptions,
 }
 
@@ -162,6 +165,7 @@ pub enum ConstraintKind {
         columns: Vec<String>,
         primary: bool,
         nulls_distinct: bool,
+        enforced: bool,
     },
     ForeignKey(ForeignKeyDefinition),
 }
@@ -223,6 +227,7 @@ pub struct CreateIndex {
     pub method: String,
     pub keys: Vec<IndexKey>,
     pub include: Vec<String>,
+    pub drop_existing: bool,
     pub predicate: Option<Box<Written<ast::Expr>>>,
 }
 
@@ -276,6 +281,8 @@ pub enum ColumnChange {
     Type { ty: ast::DataType, using: Option<Box<ast::Expr>> },
     Default(Option<Box<Written<ast::Expr>>>),
     NotNull(bool),
+    /// Synapse's `ALTER COLUMN name type [[NOT] NULL]`.
+    Redefine { ty: ast::DataType, not_null: Option<bool> },
     AddIdentity(Box<IdentityDefinition>),
     SetIdentity { always: Option<bool>, options: Box<SequenceOptions> },
     DropIdentity { if_exists: bool },
@@ -313,6 +320,7 @@ impl Ddl {
             Self::CreateView(_) => "CREATE VIEW".into(),
             Self::CreateSequence { .. } => "CREATE SEQUENCE".into(),
             Self::CreateIndex(_) => "CREATE INDEX".into(),
+            Self::Design(design) => design.change.command().into(),
             Self::Alter { kind, .. } => on("ALTER", *kind),
             Self::RenameSchema { .. } | Self::SetSchemaOwner { .. } => "ALTER SCHEMA".into(),
             Self::Drop { kind, .. } => on("DROP", *kind),

@@ -1,12 +1,14 @@
 //! Every statement that Threescore runs. Names held as `String` are already folded.
 
 mod ddl;
+mod design;
 mod dml;
 mod utility;
 
 use std::sync::Arc;
 
 pub use ddl::*;
+pub use design::*;
 pub use dml::*;
 pub use utility::*;
 
@@ -67,6 +69,7 @@ pub enum Statement {
     Unlisten,
     Explain(Box<Explain>),
     Dbcc(Dbcc),
+    IdentityInsert { table: ast::ObjectName, on: bool },
     Analyze(Vec<MaintenanceTarget>),
     Vacuum {
         full: bool,
