@@ -58,6 +58,9 @@ pub struct DatabaseInfo {
     pub name: String,
     pub owner: Oid,
     pub comment: Option<String>,
+    /// Microseconds since 1970. `master` has none.
+    #[serde(default)]
+    pub created: Option<i64>,
 }
 
 pub struct Warehouse {
@@ -100,6 +103,7 @@ impl Warehouse {
             name: MASTER.into(),
             owner: FIRST_LOGIN,
             comment: None,
+            created: None,
         });
         for id in directory.database_folders()? {
             if databases.values().all(|database| database.id != id) {
@@ -166,7 +170,7 @@ impl Warehouse {
         }
         let id = self.master.new_oid()?;
         Database::create(&self.directory.database(id), owner, &self.resources)?;
-        self.put_database(DatabaseInfo { id, name: name.into(), owner, comment: None })
+        self.put_database(DatabaseInfo { id, name: name.into(), owner, comment: None, created: Some(threescore_types::datetime::now()) })
     }
 
     /// Fails if the database still has connections after a short wait.

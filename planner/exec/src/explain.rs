@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use threescore_functions::Context;
 use threescore_plan::{Columns, Expr, SortKey};
 use threescore_types::{SqlType, Value, format_value, quote_literal};
@@ -29,6 +30,8 @@ pub struct Label {
 
 pub enum Detail {
     Text(String),
+    /// Filled in as the step runs.
+    Later(Arc<Mutex<String>>),
     List(Vec<Expr>),
     Conditions(Vec<Expr>),
     Order(Vec<SortKey>),
@@ -92,6 +95,7 @@ impl Printer<'_> {
     fn detail(&self, detail: &Detail) -> String {
         match detail {
             Detail::Text(text) => text.clone(),
+Detail::Later(text) => text.lock().clone(),
             Detail::List(exprs) => self.joined(exprs, ", "),
             Detail::Conditions(exprs) => self.joined(exprs, " AND "),
             Detail::Order(keys) => keys.iter().map(|key| self.sort_key(key)).join(", "),

@@ -18,6 +18,7 @@ mod prepared;
 mod response;
 mod row_locks;
 mod rows;
+mod space_used;
 mod state;
 mod tables;
 mod transaction;

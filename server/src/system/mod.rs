@@ -26,6 +26,7 @@ mod names;
 mod pg_catalog;
 mod scope;
 mod sql_text;
+pub mod sys;
 mod table_options;
 mod view;
 
@@ -49,7 +50,7 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     pg_catalog::register_views,
     information_schema::register_views,
     // Objects, partitions and storage: from 14000.
-
+    sys::register_views,
     // Procedures and types of T-SQL: from 14200.
 
     // Security: from 14400.
@@ -62,7 +63,7 @@ const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // PostgreSQL's.
     functions::register,
     // Objects, partitions and storage.
-
+    sys::register_functions,
     // T-SQL.
 
     // Security.

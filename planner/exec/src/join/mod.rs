@@ -108,6 +108,10 @@ impl KeyFilterSlots {
         Self((0..slots).map(|_| Mutex::default()).collect())
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     fn slot(&self, partition: usize) -> &Mutex<Weak<KeyFilter>> {
         &self.0[partition % self.0.len()]
     }

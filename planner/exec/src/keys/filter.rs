@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use arrow::array::ArrayRef;
+use itertools::Itertools;
 use threescore_storage::segment::Offsets;
 
 use super::table::MULTIPLIER;
@@ -11,6 +12,7 @@ use super::table::MULTIPLIER;
 const EXACT_BITS_FREE: u64 = 1 << 20;
 /// ...or this many for each key.
 const EXACT_BITS_PER_KEY: u64 = 128;
+const FEW_KEYS_MAX: usize = 1024;
 const BLOOM_BITS_PER_KEY: usize = 32;
 
 pub struct KeyFilter {
@@ -18,6 +20,8 @@ pub struct KeyFilter {
     /// A bit for each value in the range, or else a Bloom filter.
     bits: Vec<u64>,
     is_exact: bool,
+    /// The distinct keys, if they are few enough to look up in an index.
+    pub few_keys: Option<Vec<i64>>,
 }
 
 impl KeyFilter {
@@ -44,7 +48,8 @@ impl KeyFilter {
                 bits[word] |= mask;
             }
         }
-        Some(Self { range: min..=max, bits, is_exact })
+        let few_keys = (values.len() <= FEW_KEYS_MAX).then(|| values.iter().copied().sorted_unstable().dedup().collect());
+Some(Self { range: min..=max, bits, is_exact, few_keys })
     }
 
     /// Drops the positions whose value is surely not a key.

@@ -16,7 +16,7 @@ use crate::lanes::Once;
 use crate::movement::{PassThrough, Stored, StoredScan};
 use crate::recursive::Recursive;
 use crate::relational::{Batches, Values, ValuesPart};
-use crate::scan::{Conditions, Scan, Split};
+use crate::scan::{Access, Conditions, Request, Scan, Split};
 use crate::step::Step;
 
 #[derive(Clone)]
@@ -32,13 +32,17 @@ impl Lowering {
         let plan::Scan { table, alias, columns, filters } = scan;
         let (read, columns): (Vec<ColumnId>, Vec<ScanColumn>) = columns.into_iter().unzip();
         let conditions = Conditions::new(&filters, self.scope(&read))?;
-        let chunks = self.reader.chunks(&table)?;
+        let request = Request { table: &table, ids: &read, columns: &columns, filters: &filters, conditions: &conditions, estimated_rows: rows };
+        let access = Access::choose(&self.reader, &request)?;
         let evenly = Split::Evenly {
-            partitions: partitions_for(chunks.iter().map(|chunk| chunk.rows() as f64).sum()),
+            partitions: partitions_for(access.chunks.iter().map(|chunk| chunk.rows() as f64).sum()),
         };
         let (placement, split, distribution) = match &table.distribution {
             Distribution::RoundRobin => (Placement::Spread, evenly, "ROUND_ROBIN".to_owned()),
-            Distribution::Replicate => (Placement::Replicated, evenly, "REPLICATE".to_owned()),
+            Distribution::Replicate => {
+                self.reader.request_replica(&table);
+                (Placement::Replicated, evenly, "REPLICATE".to_owned())
+            }
             Distribution::Hash(key) => {
                 let key: Vec<usize> =
                     key.iter().filter_map(|&number| table.column_index(number)).collect();
@@ -64,7 +68,11 @@ impl Lowering {
                     if only.is_some() { ", one distribution read" } else { "" }
                 );
                 let split = Split::Distributions { partitions: self.hashed_partitions, only };
-                (Placement::Hashed(key.iter().map(part).collect()), split, text)
+                match evenly {
+                    // The few rows of a lookup are not worth sixty partitions.
+                    Split::Evenly { partitions: 1 } if access.index.is_some() => (Placement::Spread, evenly, text),
+                    _ => (Placement::Hashed(key.iter().map(part).collect()), split, text),
+                }
             }
         };
         let (Split::Distributions { partitions, .. } | Split::Evenly { partitions }) = split;
@@ -79,17 +87,20 @@ impl Lowering {
             is_below_grouping: false,
         };
         let origins = layout.iter().zip(&output).map(origin).collect();
+        let kind = access.index.as_ref().map_or("Scan".to_owned(), |it| format!("Index Scan using {it}"));
         let title = if alias == table.name {
-            format!("Scan on {alias}")
+            format!("{kind} on {alias}")
         } else {
-            format!("Scan on {} {alias}", table.name)
+            format!("{kind} on {} {alias}", table.name)
         };
         let label = Label::new(title)
             .with("Distribution", Detail::Text(distribution))
             .with("Filter", Detail::Conditions(filters));
+        let label = access.describe(label);
+        let Access { chunks, by_join, .. } = access;
         let schema = self.schema(&layout);
         let scan =
-            Scan { chunks, split, columns, conditions, inbox, output, schema: schema.clone() };
+            Scan { chunks, by_join, split, columns, conditions, inbox, output, schema: schema.clone() };
         let step = self.step(scan, Shape { label, rows, schema, partitions, inputs: Vec::new() });
         Ok(Lowered { step, layout, placement, origins })
     }

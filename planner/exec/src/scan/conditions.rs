@@ -97,7 +97,7 @@ impl Conditions {
 }
 
 /// `column op constant` either way round, or an IN list as `Eq`. No value is NULL.
-fn against_constants(filter: &Expr) -> Option<(ColumnId, CompareOp, Vec<Value>)> {
+pub(super) fn against_constants(filter: &Expr) -> Option<(ColumnId, CompareOp, Vec<Value>)> {
     match filter {
         Expr::Compare(op, left, right) => match (&**left, &**right) {
             (_, Expr::Constant(Value::Null, _)) | (Expr::Constant(Value::Null, _), _) => None,

@@ -4,6 +4,7 @@
 //! and maximum, tests what it can on the compact segments, then applies the key filters of the
 //! joins above, then the remaining conditions, and only then widens the columns that are wanted.
 
+mod access;
 mod conditions;
 mod selection;
 
@@ -21,6 +22,7 @@ use threescore_types::{DISTRIBUTIONS, Result};
 use crate::batch::{self, BATCH_ROWS};
 use crate::join::KeyFilterSource;
 use crate::step::{self, BatchStream, Operator};
+pub use access::{Access, JoinLookup, Request};
 pub use conditions::Conditions;
 use selection::Selector;
 
@@ -40,6 +42,7 @@ pub type Inbox = Mutex<Vec<(usize, KeyFilterSource)>>;
 
 pub struct Scan {
     pub chunks: Vec<Arc<Chunk>>,
+    pub by_join: Option<JoinLookup>,
     pub split: Split,
     /// All that is read. Conditions, the inbox and `output` refer to places in this list.
     pub columns: Vec<ScanColumn>,
@@ -62,7 +65,7 @@ pub fn partition_of(distribution: usize, partitions: usize) -> usize {
 
 impl Scan {
     /// For each chunk, the rows of it that belong to the partition.
-    fn rows_of(&self, partition: usize) -> Vec<Range<usize>> {
+    fn rows_of(&self, chunks: &[Arc<Chunk>], partition: usize) -> Vec<Range<usize>> {
         match self.split {
             Split::Distributions { partitions, only } => {
                 let distributions = distributions_in(partition, partitions);
@@ -71,13 +74,13 @@ impl Scan {
                     Some(only) => (only, only),
                     None => (distributions.start, distributions.end - 1),
                 };
-                self.chunks
+                chunks
                     .iter()
                     .map(|chunk| chunk.range(first).start..chunk.range(last).end)
                     .collect()
             }
             Split::Evenly { partitions } => {
-                let total: usize = self.chunks.iter().map(|chunk| chunk.rows()).sum();
+                let total: usize = chunks.iter().map(|chunk| chunk.rows()).sum();
                 let (mut start, mut end) =
                     (total * partition / partitions, total * (partition + 1) / partitions);
                 let clip = |chunk: &Arc<Chunk>| {
@@ -85,7 +88,7 @@ impl Scan {
                     (start, end) = (start - rows.start, end - rows.end);
                     rows
                 };
-                self.chunks.iter().map(clip).collect()
+                chunks.iter().map(clip).collect()
             }
         }
     }
@@ -93,10 +96,12 @@ impl Scan {
 
 impl Operator for Scan {
     fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
-        let pieces = self
-            .rows_of(partition)
-            .into_iter()
-            .zip(&self.chunks)
+        let found = match self.by_join.as_ref().map(|it| it.chunks(&self, partition)).transpose() {
+            Ok(found) => found.flatten(),
+            Err(error) => return step::from_iter(std::iter::once(Err(error))),
+        };
+        let chunks = found.as_deref().unwrap_or(&self.chunks);
+        let pieces = self.rows_of(chunks, partition).into_iter().zip(chunks)
             .filter(|(rows, _)| !rows.is_empty());
         let pieces: Vec<Piece> =
             pieces.map(|(rows, chunk)| Piece::new(chunk, rows, self.columns.len())).collect();

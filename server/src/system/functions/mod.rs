@@ -24,21 +24,25 @@ pub fn register(registry: &mut Registry) {
 
 /// The arguments of one call. One that is NULL, or left out, reads as zero, empty or false.
 #[derive(Clone, Copy)]
-struct Arguments<'a>(&'a [Value]);
+pub(super) struct Arguments<'a>(&'a [Value]);
 
 impl<'a> Arguments<'a> {
-    fn integer(&self, index: usize) -> Option<i64> {
+    pub fn is_empty(&self) -> bool {
+self.0.is_empty()
+}
+
+    pub fn integer(&self, index: usize) -> Option<i64> {
         match self.0.get(index) {
             Some(Value::Int(number)) => Some(*number),
             _ => None,
         }
     }
 
-    fn oid(&self, index: usize) -> Oid {
+    pub fn oid(&self, index: usize) -> Oid {
         self.integer(index).unwrap_or(0) as Oid
     }
 
-    fn text(&self, index: usize) -> &'a str {
+    pub fn text(&self, index: usize) -> &'a str {
         match self.0.get(index) {
             Some(Value::Text(text)) => text,
             _ => "",
@@ -59,7 +63,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// Declares a stable function that is computed row by row.
-fn declare<'r, T: Cell>(
+pub(super) fn declare<'r, T: Cell>(
     registry: &'r mut Registry,
     signature: &str,
     compute: impl Fn(&Scope, Arguments) -> Result<T> + Send + Sync + 'static,

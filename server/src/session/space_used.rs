@@ -1,0 +1,79 @@
+//! The DBCC commands that report rows and space.
+
+use std::sync::Arc;
+
+use threescore_binder::{NamedRelation, QualifiedName, resolve_relation};
+use threescore_storage::{Distribution, Reader, Table};
+use threescore_syntax::Dbcc;
+use threescore_types::{Result, bail};
+
+use crate::context::StatementContext;
+use crate::system::sys::{COMPUTE_NODE, Space, space_by_distribution, space_by_partition};
+
+const NODE: i64 = COMPUTE_NODE as i64;
+/// What DBCC gives as the distribution of a replicated table.
+const REPLICATED: i64 = -1;
+
+/// All are of type bigint.
+pub(super) fn column_names(dbcc: &Dbcc) -> &'static [&'static str] {
+    const SPACE: [&str; 7] =
+        ["rows", "reserved_space", "data_space", "index_space", "unused_space", "pdw_node_id", "distribution_id"];
+    match dbcc.command.as_str() {
+        "pdw_showspaceused" if dbcc.arguments.is_empty() => &SPACE[1..6],
+        "pdw_showspaceused" => &SPACE,
+        _ => &["partition_number", "used_page_count", "reserved_page_count", "row_count", "pdw_node_id", "distribution_id"],
+    }
+}
+
+pub(super) fn rows(context: &StatementContext, dbcc: &Dbcc) -> Result<Vec<Vec<i64>>> {
+    let reader = context.transaction.reader();
+    match (dbcc.command.as_str(), dbcc.arguments.as_slice(), dbcc.options.as_slice()) {
+        ("pdw_showspaceused", [], []) => {
+            let mut total = Space::default();
+            reader.catalog().tables().for_each(|table| total += table_space(&reader, table));
+            Ok(vec![total.kilobytes().map(|it| it as i64).into_iter().chain([NODE]).collect()])
+        }
+        ("pdw_showspaceused", [name], []) => {
+            let table = table_named(context, name)?;
+            let row = |(space, id): (Space, i64)| {
+                let counts = [space.rows].into_iter().chain(space.kilobytes());
+                counts.map(|it| it as i64).chain([NODE, id]).collect()
+            };
+            Ok(numbered(&table, space_by_distribution(&reader, &table)).map(row).collect())
+        }
+        ("pdw_showpartitionstats", [name], []) => {
+            let table = table_named(context, name)?;
+            let partitions = space_by_partition(&reader, &table).into_iter().zip(1..);
+            let rows = partitions.flat_map(|(spaces, number)| {
+                numbered(&table, spaces).map(move |(it, id)| {
+                    vec![number, it.used() as i64, it.reserved as i64, it.rows as i64, NODE, id]
+                })
+            });
+            Ok(rows.collect())
+        }
+        (command, ..) => {
+            bail!(SyntaxError, "DBCC {} takes one table and no options", command.to_uppercase())
+        }
+    }
+}
+
+/// Each distribution's id. A replicated table has its master copy in the first.
+fn numbered(table: &Table, spaces: impl IntoIterator<Item = Space>) -> impl Iterator<Item = (Space, i64)> {
+    let ids = if table.distribution == Distribution::Replicate { REPLICATED..0 } else { 1..i64::MAX };
+    spaces.into_iter().zip(ids)
+}
+
+pub fn table_space(reader: &Reader, table: &Table) -> Space {
+    let mut total = Space::default();
+    space_by_distribution(reader, table).into_iter().for_each(|space| total += space);
+    total
+}
+
+pub fn table_named(context: &StatementContext, parts: &[String]) -> Result<Arc<Table>> {
+    let environment = context.environment();
+    let name = QualifiedName::from_parts(parts, &environment)?;
+    match resolve_relation(&name, &environment)? {
+        NamedRelation::Table(table) => Ok(table),
+        _ => bail!(WrongObjectType, "\"{name}\" is not a table"),
+    }
+}
