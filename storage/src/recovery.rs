@@ -4,7 +4,7 @@
 //! undo. A crash leaves only litter: files and pages of transactions that never committed,
 //! and temporary objects.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use roaring::RoaringBitmap;

@@ -84,7 +84,6 @@ impl Session {
             random: Default::default(),
             commit_actions: Mutex::default(),
             identity_insert: Mutex::default(),
-commit_actions: Mutex::default(),
             cursors: Mutex::default(),
             notices: Mutex::default(),
         });

@@ -13,6 +13,7 @@ mod routines;
 mod settings;
 mod types;
 
+pub use columns::default_id;
 pub use dependencies::descriptions;
 pub use roles::DEFAULT_TABLESPACE;
 
