@@ -170,7 +170,13 @@ impl Warehouse {
         }
         let id = self.master.new_oid()?;
         Database::create(&self.directory.database(id), owner, &self.resources)?;
-        self.put_database(DatabaseInfo { id, name: name.into(), owner, comment: None, created: Some(threescore_types::datetime::now()) })
+        self.put_database(DatabaseInfo {
+            id,
+            name: name.into(),
+            owner,
+            comment: None,
+            created: Some(threescore_types::datetime::now()),
+        })
     }
 
     /// Fails if the database still has connections after a short wait.

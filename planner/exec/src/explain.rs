@@ -95,7 +95,7 @@ impl Printer<'_> {
     fn detail(&self, detail: &Detail) -> String {
         match detail {
             Detail::Text(text) => text.clone(),
-Detail::Later(text) => text.lock().clone(),
+            Detail::Later(text) => text.lock().clone(),
             Detail::List(exprs) => self.joined(exprs, ", "),
             Detail::Conditions(exprs) => self.joined(exprs, " AND "),
             Detail::Order(keys) => keys.iter().map(|key| self.sort_key(key)).join(", "),

@@ -13,8 +13,8 @@ use super::Editor;
 use super::column::{identity_kind, require_storable, unlimited};
 use super::constraint::{require_comparable, require_matching_columns};
 use super::create_table::require_hashable;
-use super::generated::computed_from;
 use super::design::require_unpartitioned_on;
+use super::generated::computed_from;
 use super::lookup::column_index;
 use super::sequence::{owned_sequences, retype, type_range};
 

@@ -21,9 +21,12 @@ impl Editor<'_> {
     ) -> Result<()> {
         let owner = &old.name;
         if let Some(existing) = old.clustered_index_name().filter(|_| !options.drop_existing) {
-            return Err(sql_error!(DuplicateObject, "table \"{owner}\" already has a clustered index")
-                .detail(format!("It is named \"{existing}\"."))
-                .hint("To replace it, add WITH (DROP_EXISTING = ON)."));
+            return Err(sql_error!(
+                DuplicateObject,
+                "table \"{owner}\" already has a clustered index"
+            )
+            .detail(format!("It is named \"{existing}\"."))
+            .hint("To replace it, add WITH (DROP_EXISTING = ON)."));
         }
         if find_index(old, name).is_ok_and(|index| index.id.is_some()) {
             bail!(DuplicateTable, "table \"{owner}\" already has an index named \"{name}\"");
@@ -39,16 +42,24 @@ impl Editor<'_> {
     }
 
     /// Dropping the clustered index leaves a heap.
-    pub(super) async fn drop_index_on(&self, table: &ast::ObjectName, name: &str, if_exists: bool) -> Result<()> {
+    pub(super) async fn drop_index_on(
+        &self,
+        table: &ast::ObjectName,
+        name: &str,
+        if_exists: bool,
+    ) -> Result<()> {
         let found = self.lock_table(table).await.and_then(|it| Ok((find_index(&it, name)?, it)));
         let (index, table) = match found {
             Ok(found) => found,
             Err(error) => return self.skip_or_fail(if_exists && is_absence(&error), error),
         };
         match index.id {
-            Some(id) => self.drop_relation(&Relation::Index { table, id, name: name.to_owned() }).await,
+            Some(id) => {
+                self.drop_relation(&Relation::Index { table, id, name: name.to_owned() }).await
+            }
             None => {
-                let heap = Table { storage: Storage::Heap, storage_name: None, ..Table::clone(&table) };
+                let heap =
+                    Table { storage: Storage::Heap, storage_name: None, ..Table::clone(&table) };
                 self.convert(&table, heap)
             }
         }
@@ -90,17 +101,24 @@ impl Editor<'_> {
         if is_secondary && upkeep.options.archive.is_some() {
             return Err(not_a_columnstore());
         }
-        let place = upkeep.partition.as_ref().map(|it| self.partition_place(table, it)).transpose()?;
+        let place =
+            upkeep.partition.as_ref().map(|it| self.partition_place(table, it)).transpose()?;
         Ok((place.map_or(0..table.partitions.len(), |place| place..place + 1), is_secondary))
     }
 }
 
 pub(super) fn find_index(table: &Table, name: &str) -> Result<NumberedIndex> {
     let found = table.numbered_indexes().into_iter().find(|it| it.name.as_deref() == Some(name));
-    found.ok_or_else(|| sql_error!(UndefinedObject, "index \"{name}\" of table \"{}\" does not exist", table.name))
+    found.ok_or_else(|| {
+        sql_error!(UndefinedObject, "index \"{name}\" of table \"{}\" does not exist", table.name)
+    })
 }
 
-fn set_compression(table: &mut Table, partitions: Range<usize>, archive: Option<bool>) -> Result<()> {
+fn set_compression(
+    table: &mut Table,
+    partitions: Range<usize>,
+    archive: Option<bool>,
+) -> Result<()> {
     let Some(archive) = archive else { return Ok(()) };
     if !table.storage.is_columnstore() {
         return Err(not_a_columnstore());

@@ -58,7 +58,12 @@ impl Editor<'_> {
                 // The seed may be any value of the type.
                 let (min, max) = type_range(&column.ty).unzip();
                 let start = identity.options.start.or(Some(1));
-                let options = SequenceOptions { min: Some(min), max: Some(max), start, ..identity.options.clone() };
+                let options = SequenceOptions {
+                    min: Some(min),
+                    max: Some(max),
+                    start,
+                    ..identity.options.clone()
+                };
                 self.create_column_sequence(table, &column, &options)?;
                 column.identity = Some(Identity::Skipped);
             }

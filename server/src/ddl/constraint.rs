@@ -28,7 +28,7 @@ impl Editor<'_> {
                 let kind = if *primary { KeyKind::Primary } else { KeyKind::Unique };
                 let columns = key_columns(table, columns, kind)?;
                 self.add_key(table, name, kind, columns, *nulls_distinct)?.enforced = *enforced;
-Ok(())
+                Ok(())
             }
             ConstraintKind::ForeignKey(definition) => self.add_foreign_key(table, name, definition),
         }
@@ -113,7 +113,16 @@ Ok(())
         };
         let (index, id) = (self.transaction().new_oid()?, self.transaction().new_oid()?);
         let comment = None;
-        Ok(table.keys.push_mut(Key { id, index, name, kind, columns, enforced: true, nulls_distinct, comment }))
+        Ok(table.keys.push_mut(Key {
+            id,
+            index,
+            name,
+            kind,
+            columns,
+            enforced: true,
+            nulls_distinct,
+            comment,
+        }))
     }
 
     fn add_foreign_key(

@@ -135,7 +135,8 @@ impl Editor<'_> {
         }
         for key in model.keys.iter().filter(|_| including.indexes) {
             let columns = key.columns.iter().map(renumber).collect();
-            self.add_key(table, None, key.kind, columns, key.nulls_distinct)?.enforced = key.enforced;
+            self.add_key(table, None, key.kind, columns, key.nulls_distinct)?.enforced =
+                key.enforced;
         }
         for index in model.indexes.iter().filter(|_| including.indexes) {
             let mut columns = index.columns.clone();
@@ -199,7 +200,12 @@ pub(super) fn in_order(mut constraints: Vec<Constraint>) -> Vec<Constraint> {
     for constraint in constraints {
         let repeated = ordered.iter_mut().find(|earlier| match (&earlier.kind, &constraint.kind) {
             (
-                ConstraintKind::Key { columns: first, nulls_distinct: first_nulls, enforced: true, .. },
+                ConstraintKind::Key {
+                    columns: first,
+                    nulls_distinct: first_nulls,
+                    enforced: true,
+                    ..
+                },
                 ConstraintKind::Key { columns, nulls_distinct, primary: false, enforced: true },
             ) => first == columns && first_nulls == nulls_distinct,
             _ => false,

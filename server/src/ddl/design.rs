@@ -45,7 +45,9 @@ impl Editor<'_> {
         // While the lock is awaited, the name may pass to another table.
         loop {
             match self.relation(name, "relation")? {
-                Relation::Table(table) if locked.replace(table.id) == Some(table.id) => return Ok(table),
+                Relation::Table(table) if locked.replace(table.id) == Some(table.id) => {
+                    return Ok(table);
+                }
                 Relation::Table(table) => self.context.lock(table.id, LockMode::Write).await?,
                 other => return Err(wrong_kind(&other, RelationKind::Table)),
             }
@@ -70,10 +72,12 @@ impl Editor<'_> {
         require_partition_count(option.boundaries.len() + 1)?;
         // Those from inside a string have no place in the statement.
         let boundaries = option.boundaries.iter().map(|value| self.boundary(value, &column.ty));
-        let mut boundaries = boundaries.collect::<Result<Vec<_>>>().map_err(SqlError::without_position)?;
+        let mut boundaries =
+            boundaries.collect::<Result<Vec<_>>>().map_err(SqlError::without_position)?;
         boundaries.sort_by(|left, right| compare_keys(left, right, &column.ty));
         let mut pairs = boundaries.windows(2);
-        if let Some(pair) = pairs.find(|pair| compare_keys(&pair[0], &pair[1], &column.ty).is_eq()) {
+        if let Some(pair) = pairs.find(|pair| compare_keys(&pair[0], &pair[1], &column.ty).is_eq())
+        {
             let value = self.value_text(&pair[0], &column.ty);
             bail!(InvalidObjectDefinition, "partition boundary {value} is given twice");
         }
@@ -129,11 +133,8 @@ pub(super) fn storage(table: &Table, option: &StorageOption) -> Result<Storage> 
         StorageOption::Clustered(key) => {
             let columns = key_columns(table, key.iter().map(|(name, _)| name), "clustered index")?;
             columns.iter().filter_map(|id| table.column(*id)).try_for_each(require_comparable)?;
-            let parts = columns.into_iter().zip(key).map(|(column, &(_, descending))| IndexColumn {
-                column,
-                expression: None,
-                descending,
-                nulls_first: descending,
+            let parts = columns.into_iter().zip(key).map(|(column, &(_, descending))| {
+                IndexColumn { column, expression: None, descending, nulls_first: descending }
             });
             Storage::Clustered(parts.collect())
         }
@@ -141,8 +142,9 @@ pub(super) fn storage(table: &Table, option: &StorageOption) -> Result<Storage> 
 }
 
 fn key_column<'a>(table: &'a Table, name: &str, role: &str) -> Result<&'a Column> {
-    (table.column_named(name))
-        .ok_or_else(|| sql_error!(UndefinedColumn, "column \"{name}\" named in {role} does not exist"))
+    (table.column_named(name)).ok_or_else(|| {
+        sql_error!(UndefinedColumn, "column \"{name}\" named in {role} does not exist")
+    })
 }
 
 fn key_columns<'a>(
@@ -171,8 +173,11 @@ pub(super) fn require_droppable(table: &Table, column: &Column) -> Result<()> {
         return Ok(());
     }
     let (name, owner) = (&column.name, &table.name);
-    Err(sql_error!(InvalidTableDefinition, "cannot drop column \"{name}\" because table \"{owner}\" is sorted on it")
-        .hint("Replace the clustered index first, with DROP_EXISTING = ON."))
+    Err(sql_error!(
+        InvalidTableDefinition,
+        "cannot drop column \"{name}\" because table \"{owner}\" is sorted on it"
+    )
+    .hint("Replace the clustered index first, with DROP_EXISTING = ON."))
 }
 
 pub(super) fn require_unpartitioned_on(table: &Table, column: &Column, verb: &str) -> Result<()> {
@@ -180,6 +185,9 @@ pub(super) fn require_unpartitioned_on(table: &Table, column: &Column, verb: &st
         return Ok(());
     }
     let (name, owner) = (&column.name, &table.name);
-    Err(sql_error!(InvalidTableDefinition, "cannot {verb} column \"{name}\" because table \"{owner}\" is partitioned on it")
-        .hint("Copy the table with CREATE TABLE AS under another PARTITION option."))
+    Err(sql_error!(
+        InvalidTableDefinition,
+        "cannot {verb} column \"{name}\" because table \"{owner}\" is partitioned on it"
+    )
+    .hint("Copy the table with CREATE TABLE AS under another PARTITION option."))
 }

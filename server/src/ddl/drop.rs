@@ -15,8 +15,8 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::Editor;
 use super::constraint::same_columns;
-use super::generated::{computed_from, mentions};
 use super::design::require_droppable;
+use super::generated::{computed_from, mentions};
 use super::index::expressions_mut;
 use super::lookup::{column_index, is_absence, with_article, wrong_kind};
 use super::rename::constraint_labels;
@@ -132,9 +132,9 @@ impl Editor<'_> {
     ) -> Result<()> {
         let column = match column_index(&table.columns, &table.name, name) {
             Ok(index) => {
-require_droppable(&table, &table.columns[index])?;
-table.columns[index].id
-}
+                require_droppable(&table, &table.columns[index])?;
+                table.columns[index].id
+            }
             Err(error) => return self.skip_or_fail(if_exists, error),
         };
         if matches!(&table.distribution, Distribution::Hash(columns) if columns.contains(&column)) {

@@ -41,8 +41,11 @@ impl Editor<'_> {
             if let NamedRelation::Index { table, .. } = &found
                 && environment.catalog().indexes_named(table.schema, name).count() > 1
             {
-                return Err(sql_error!(AmbiguousAlias, "more than one table has an index named \"{name}\"")
-                    .hint("Name the table too, as in DROP INDEX name ON table."));
+                return Err(sql_error!(
+                    AmbiguousAlias,
+                    "more than one table has an index named \"{name}\""
+                )
+                .hint("Name the table too, as in DROP INDEX name ON table."));
             }
             return environment.catalog().relation(found.id()).ok_or_else(|| {
                 sql_error!(

@@ -6,7 +6,8 @@ use threescore_syntax::{ast, identifier};
 
 /// One for each of the query's columns.
 pub(super) fn not_null_columns(query: &Query, written: &ast::Query) -> Vec<bool> {
-    let mut columns: Vec<bool> = query.output.iter().map(|id| is_not_null(&query.plan, *id)).collect();
+    let mut columns: Vec<bool> =
+        query.output.iter().map(|id| is_not_null(&query.plan, *id)).collect();
     let ast::SetExpr::Select(select) = &*written.body else { return columns };
     let expression = |item: &ast::SelectItem| match item {
         ast::SelectItem::UnnamedExpr(expr) | ast::SelectItem::ExprWithAlias { expr, .. } => {
@@ -27,10 +28,12 @@ pub(super) fn not_null_columns(query: &Query, written: &ast::Query) -> Vec<bool>
 fn is_not_null(plan: &Plan, id: ColumnId) -> bool {
     match &*plan.node {
         Node::Scan(scan) => scan.columns.iter().any(|(column, source)| {
-            *column == id && matches!(source, ScanColumn::Stored(it) if scan.table.columns[*it].not_null)
+            *column == id
+                && matches!(source, ScanColumn::Stored(it) if scan.table.columns[*it].not_null)
         }),
         Node::Project { input, columns } | Node::Aggregate { input, groups: columns, .. } => {
-            let source = columns.iter().find(|(column, _)| *column == id).and_then(|it| it.1.as_column());
+            let source =
+                columns.iter().find(|(column, _)| *column == id).and_then(|it| it.1.as_column());
             source.is_some_and(|source| is_not_null(input, source))
         }
         Node::Join(join) => match join.kind {
@@ -66,7 +69,9 @@ fn is_constant(expr: &ast::Expr) -> bool {
         ast::Expr::TypedString(_) => true,
         ast::Expr::Nested(expr)
         | ast::Expr::UnaryOp { expr, .. }
-        | ast::Expr::Cast { expr, kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, .. } => is_constant(expr),
+        | ast::Expr::Cast {
+            expr, kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, ..
+        } => is_constant(expr),
         _ => false,
     }
 }

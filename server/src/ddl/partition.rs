@@ -47,7 +47,8 @@ impl Editor<'_> {
         if second?.id() < first?.id() {
             self.lock_table(&switch.target).await?;
         }
-        let (source, target) = (self.lock_table(name).await?, self.lock_table(&switch.target).await?);
+        let (source, target) =
+            (self.lock_table(name).await?, self.lock_table(&switch.target).await?);
         let from = self.side(&source, switch.partition.as_ref())?;
         let to = self.side(&target, switch.target_partition.as_ref())?;
         if let Some(difference) = difference(&source, &target) {
@@ -91,21 +92,24 @@ impl Editor<'_> {
                 .detail("Some rows lie outside the range of the target partition."));
         };
         if source_column != column {
-            return Err(refusal(SqlState::InvalidObjectDefinition, from, to).detail("The two tables are partitioned on different columns."));
+            return Err(refusal(SqlState::InvalidObjectDefinition, from, to)
+                .detail("The two tables are partitioned on different columns."));
         }
         let ty = &to.table.columns[column].ty;
         let ((low, high), (least, greatest)) = (inner.range(from.place), outer.range(to.place));
-        let within = |edge: Option<&Value>, limit: Option<&Value>, inward: Ordering, may_touch: bool| {
-            let Some(limit) = limit else { return true };
-            let order = edge.map(|edge| compare_keys(edge, limit, ty));
-            order.is_some_and(|order| order == inward || (order.is_eq() && may_touch))
-        };
+        let within =
+            |edge: Option<&Value>, limit: Option<&Value>, inward: Ordering, may_touch: bool| {
+                let Some(limit) = limit else { return true };
+                let order = edge.map(|edge| compare_keys(edge, limit, ty));
+                order.is_some_and(|order| order == inward || (order.is_eq() && may_touch))
+            };
         if within(low, least, Ordering::Greater, outer.right || !inner.right)
             && within(high, greatest, Ordering::Less, inner.right || !outer.right)
         {
             return Ok(());
         }
-        Err(refusal(SqlState::InvalidObjectDefinition, from, to).detail("The source's range does not lie inside the target's."))
+        Err(refusal(SqlState::InvalidObjectDefinition, from, to)
+            .detail("The source's range does not lie inside the target's."))
     }
 
     /// Checks the target's constraints, except those that the source's definition vouches for.
@@ -120,7 +124,8 @@ impl Editor<'_> {
                 places(source, &other.columns) == places(target, &key.columns)
                     && other.nulls_distinct == key.nulls_distinct
             };
-            let is_local = target.partitioning.as_ref().is_none_or(|it| key.columns.contains(&it.column));
+            let is_local =
+                target.partitioning.as_ref().is_none_or(|it| key.columns.contains(&it.column));
             if !(is_local && source.enforced_keys().any(is_same)) {
                 self.transaction().verify_key(target, key)?;
             }
@@ -159,7 +164,9 @@ fn difference(source: &Table, target: &Table) -> Option<String> {
     }
     let columns = source.columns.iter().zip(&target.columns).find_map(column_difference);
     let is_distributed_alike = match (&source.distribution, &target.distribution) {
-        (Distribution::Hash(from), Distribution::Hash(to)) => places(source, from) == places(target, to),
+        (Distribution::Hash(from), Distribution::Hash(to)) => {
+            places(source, from) == places(target, to)
+        }
         (from, to) => from == to,
     };
     let order = |table: &Table| -> Vec<_> {
@@ -171,7 +178,8 @@ fn difference(source: &Table, target: &Table) -> Option<String> {
         (from, to) => std::mem::discriminant(from) == std::mem::discriminant(to),
     };
     columns
-        .or((!is_distributed_alike).then(|| "The two tables are distributed differently.".to_owned()))
+        .or((!is_distributed_alike)
+            .then(|| "The two tables are distributed differently.".to_owned()))
         .or((!is_stored_alike).then(|| "The two tables have different storage.".to_owned()))
 }
 
@@ -180,7 +188,10 @@ fn column_difference((from, to): (&Column, &Column)) -> Option<String> {
     if *name != to.name {
         Some(format!("Column \"{name}\" is in the place of column \"{}\".", to.name))
     } else if from.ty != to.ty {
-        Some(format!("Column \"{name}\" has type {} in the source, and {} in the target.", from.ty, to.ty))
+        Some(format!(
+            "Column \"{name}\" has type {} in the source, and {} in the target.",
+            from.ty, to.ty
+        ))
     } else if from.not_null != to.not_null {
         Some(format!("Column \"{name}\" is NOT NULL in only one of the tables."))
     } else {

@@ -33,11 +33,14 @@ impl Editor<'_> {
             .await?;
         }
         let awaits = |binding: &ViewBinding| binding.awaited.as_ref() == Some(&taken);
-        let waiting = catalog.views().filter(|view| view.id != id && view.bindings.iter().any(awaits));
+        let waiting =
+            catalog.views().filter(|view| view.id != id && view.bindings.iter().any(awaits));
         // A view that took the name might itself read the one that waits, so only a table binds.
         for view in waiting.filter(|_| matches!(relation, Relation::Table(_))) {
             self.edit_bindings(view.id, |binding| {
-                if awaits(binding) && let Some(bound) = rebound(binding, &relation) {
+                if awaits(binding)
+                    && let Some(bound) = rebound(binding, &relation)
+                {
                     *binding = bound;
                 }
             })
@@ -48,7 +51,9 @@ impl Editor<'_> {
 
     async fn edit_bindings(&self, view: Oid, edit: impl FnMut(&mut ViewBinding)) -> Result<()> {
         self.lock(view).await?;
-        let Some(mut view) = self.catalog().view(view).map(|it| View::clone(it)) else { return Ok(()) };
+        let Some(mut view) = self.catalog().view(view).map(|it| View::clone(it)) else {
+            return Ok(());
+        };
         view.bindings.iter_mut().for_each(edit);
         self.transaction().put_view(view)
     }
@@ -58,7 +63,8 @@ impl Editor<'_> {
 fn rebound(binding: &ViewBinding, table: &Relation) -> Option<ViewBinding> {
     let number = |name: &str| table.columns().iter().find(|it| it.name == name).map(|it| it.id);
     let used = binding.columns.iter().filter(|(old, _)| binding.used.contains(old));
-    let columns = binding.columns.iter().filter_map(|(_, name)| Some((number(name)?, name.clone())));
+    let columns =
+        binding.columns.iter().filter_map(|(_, name)| Some((number(name)?, name.clone())));
     Some(ViewBinding {
         relation: table.id(),
         awaited: None,

@@ -49,7 +49,7 @@ impl Session {
             Statement::Close(name) => self.close_cursor(name.as_deref()),
             Statement::Discard(what) => self.discard(*what),
             Statement::Dbcc(dbcc) => self.dbcc(dbcc),
-Statement::IdentityInsert { table, on } => self.set_identity_insert(table, *on),
+            Statement::IdentityInsert { table, on } => self.set_identity_insert(table, *on),
             Statement::Unlisten => Ok(Response::done("UNLISTEN")),
             Statement::Explain(explain) => self.explain(explain, source, parameters).await,
             Statement::Analyze(targets) => self.maintain("ANALYZE", targets),

@@ -16,12 +16,26 @@ const REPLICATED: i64 = -1;
 
 /// All are of type bigint.
 pub(super) fn column_names(dbcc: &Dbcc) -> &'static [&'static str] {
-    const SPACE: [&str; 7] =
-        ["rows", "reserved_space", "data_space", "index_space", "unused_space", "pdw_node_id", "distribution_id"];
+    const SPACE: [&str; 7] = [
+        "rows",
+        "reserved_space",
+        "data_space",
+        "index_space",
+        "unused_space",
+        "pdw_node_id",
+        "distribution_id",
+    ];
     match dbcc.command.as_str() {
         "pdw_showspaceused" if dbcc.arguments.is_empty() => &SPACE[1..6],
         "pdw_showspaceused" => &SPACE,
-        _ => &["partition_number", "used_page_count", "reserved_page_count", "row_count", "pdw_node_id", "distribution_id"],
+        _ => &[
+            "partition_number",
+            "used_page_count",
+            "reserved_page_count",
+            "row_count",
+            "pdw_node_id",
+            "distribution_id",
+        ],
     }
 }
 
@@ -58,8 +72,12 @@ pub(super) fn rows(context: &StatementContext, dbcc: &Dbcc) -> Result<Vec<Vec<i6
 }
 
 /// Each distribution's id. A replicated table has its master copy in the first.
-fn numbered(table: &Table, spaces: impl IntoIterator<Item = Space>) -> impl Iterator<Item = (Space, i64)> {
-    let ids = if table.distribution == Distribution::Replicate { REPLICATED..0 } else { 1..i64::MAX };
+fn numbered(
+    table: &Table,
+    spaces: impl IntoIterator<Item = Space>,
+) -> impl Iterator<Item = (Space, i64)> {
+    let ids =
+        if table.distribution == Distribution::Replicate { REPLICATED..0 } else { 1..i64::MAX };
     spaces.into_iter().zip(ids)
 }
 

@@ -5,7 +5,9 @@ use threescore_types::{TextStyle, format_value, quote_identifier, quote_literal}
 
 /// `name=text` for each option that is not the default.
 pub fn table_options(table: &Table) -> Vec<String> {
-    let name = |id: &ColumnNumber| table.column(*id).map(|it| quote_identifier(&it.name)).unwrap_or_default();
+    let name = |id: &ColumnNumber| {
+        table.column(*id).map(|it| quote_identifier(&it.name)).unwrap_or_default()
+    };
     let names = |columns: &[ColumnNumber]| columns.iter().map(name).collect::<Vec<_>>().join(", ");
     let distribution = match &table.distribution {
         Distribution::RoundRobin => None,
@@ -19,15 +21,22 @@ pub fn table_options(table: &Table) -> Vec<String> {
         }
         Storage::Heap => Some("storage=heap".to_owned()),
         Storage::Clustered(key) => {
-            let parts = key.iter().map(|it| name(&it.column) + if it.descending { " desc" } else { "" });
+            let parts =
+                key.iter().map(|it| name(&it.column) + if it.descending { " desc" } else { "" });
             Some(format!("storage=clustered index ({})", parts.collect::<Vec<_>>().join(", ")))
         }
     };
     let partition = table.partitioned_on().map(|(partitioning, column)| {
         let (ty, style) = (&table.columns[column].ty, TextStyle::default());
-        let values = partitioning.boundaries.iter().map(|it| quote_literal(&format_value(it, ty, &style)));
-        let (values, side) = (values.collect::<Vec<_>>(), if partitioning.right { "right" } else { "left" });
-        format!("partition={} range {side} for values ({})", name(&partitioning.column), values.join(", "))
+        let values =
+            partitioning.boundaries.iter().map(|it| quote_literal(&format_value(it, ty, &style)));
+        let (values, side) =
+            (values.collect::<Vec<_>>(), if partitioning.right { "right" } else { "left" });
+        format!(
+            "partition={} range {side} for values ({})",
+            name(&partitioning.column),
+            values.join(", ")
+        )
     });
     [distribution, storage, partition].into_iter().flatten().collect()
 }

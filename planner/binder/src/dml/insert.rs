@@ -59,7 +59,8 @@ impl Binder<'_> {
             places.push(place);
         }
         if names.is_empty() {
-            let is_listed = |place: &usize| table.columns[*place].identity != Some(Identity::Skipped);
+            let is_listed =
+                |place: &usize| table.columns[*place].identity != Some(Identity::Skipped);
             places.extend((0..table.columns.len()).filter(is_listed).take(count));
         }
         if count > places.len() {
@@ -74,7 +75,11 @@ impl Binder<'_> {
     }
 
     /// SET IDENTITY_INSERT acts as OVERRIDING SYSTEM VALUE.
-    pub(super) fn overriding(&self, table: &Table, written: Option<Overriding>) -> Option<Overriding> {
+    pub(super) fn overriding(
+        &self,
+        table: &Table,
+        written: Option<Overriding>,
+    ) -> Option<Overriding> {
         let is_set = self.environment.identity_insert() == Some(table.id);
         written.or(is_set.then_some(Overriding::System))
     }
@@ -116,7 +121,9 @@ impl Binder<'_> {
         let mut given = Vec::new();
         for (cell, place) in places.into_iter().enumerate() {
             let has_value = values.rows.iter().any(|row| !is_default(&row.content[cell]));
-            if has_value && takes_value(&table.columns[place], self.overriding(table, insert.overriding))? {
+            if has_value
+                && takes_value(&table.columns[place], self.overriding(table, insert.overriding))?
+            {
                 given.push((cell, place));
             }
         }
@@ -192,7 +199,9 @@ pub(super) fn takes_value(column: &Column, overriding: Option<Overriding>) -> Re
             )
             .detail(reason);
             Err(match column.identity {
-                Some(Identity::Skipped) => error.hint("Use SET IDENTITY_INSERT to give values of your own."),
+                Some(Identity::Skipped) => {
+                    error.hint("Use SET IDENTITY_INSERT to give values of your own.")
+                }
                 Some(_) => error.hint("Use OVERRIDING SYSTEM VALUE to override."),
                 None => error,
             })

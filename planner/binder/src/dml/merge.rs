@@ -116,7 +116,10 @@ impl Binder<'_> {
         for (place, column) in table.columns.iter().enumerate() {
             let given = places.iter().position(|given| *given == place).map(|at| &values[at]);
             row.push(match given {
-                Some(value) if !is_default(value) && takes_value(column, self.overriding(table, overriding))? => {
+                Some(value)
+                    if !is_default(value)
+                        && takes_value(column, self.overriding(table, overriding))? =>
+                {
                     self.column_value(Clause::Values, table, column, value)?
                 }
                 _ => self.column_default(table, column)?,

@@ -122,7 +122,7 @@ impl Binder<'_> {
                     relation,
                     columns,
                     used: Vec::new(),
-awaited: None,
+                    awaited: None,
                 });
             }
         }

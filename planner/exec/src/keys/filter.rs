@@ -48,8 +48,9 @@ impl KeyFilter {
                 bits[word] |= mask;
             }
         }
-        let few_keys = (values.len() <= FEW_KEYS_MAX).then(|| values.iter().copied().sorted_unstable().dedup().collect());
-Some(Self { range: min..=max, bits, is_exact, few_keys })
+        let few_keys = (values.len() <= FEW_KEYS_MAX)
+            .then(|| values.iter().copied().sorted_unstable().dedup().collect());
+        Some(Self { range: min..=max, bits, is_exact, few_keys })
     }
 
     /// Drops the positions whose value is surely not a key.

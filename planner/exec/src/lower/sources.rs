@@ -32,7 +32,14 @@ impl Lowering {
         let plan::Scan { table, alias, columns, filters } = scan;
         let (read, columns): (Vec<ColumnId>, Vec<ScanColumn>) = columns.into_iter().unzip();
         let conditions = Conditions::new(&filters, self.scope(&read))?;
-        let request = Request { table: &table, ids: &read, columns: &columns, filters: &filters, conditions: &conditions, estimated_rows: rows };
+        let request = Request {
+            table: &table,
+            ids: &read,
+            columns: &columns,
+            filters: &filters,
+            conditions: &conditions,
+            estimated_rows: rows,
+        };
         let access = Access::choose(&self.reader, &request)?;
         let evenly = Split::Evenly {
             partitions: partitions_for(access.chunks.iter().map(|chunk| chunk.rows() as f64).sum()),
@@ -70,7 +77,9 @@ impl Lowering {
                 let split = Split::Distributions { partitions: self.hashed_partitions, only };
                 match evenly {
                     // The few rows of a lookup are not worth sixty partitions.
-                    Split::Evenly { partitions: 1 } if access.index.is_some() => (Placement::Spread, evenly, text),
+                    Split::Evenly { partitions: 1 } if access.index.is_some() => {
+                        (Placement::Spread, evenly, text)
+                    }
                     _ => (Placement::Hashed(key.iter().map(part).collect()), split, text),
                 }
             }
@@ -87,7 +96,8 @@ impl Lowering {
             is_below_grouping: false,
         };
         let origins = layout.iter().zip(&output).map(origin).collect();
-        let kind = access.index.as_ref().map_or("Scan".to_owned(), |it| format!("Index Scan using {it}"));
+        let kind =
+            access.index.as_ref().map_or("Scan".to_owned(), |it| format!("Index Scan using {it}"));
         let title = if alias == table.name {
             format!("{kind} on {alias}")
         } else {
@@ -99,8 +109,16 @@ impl Lowering {
         let label = access.describe(label);
         let Access { chunks, by_join, .. } = access;
         let schema = self.schema(&layout);
-        let scan =
-            Scan { chunks, by_join, split, columns, conditions, inbox, output, schema: schema.clone() };
+        let scan = Scan {
+            chunks,
+            by_join,
+            split,
+            columns,
+            conditions,
+            inbox,
+            output,
+            schema: schema.clone(),
+        };
         let step = self.step(scan, Shape { label, rows, schema, partitions, inputs: Vec::new() });
         Ok(Lowered { step, layout, placement, origins })
     }

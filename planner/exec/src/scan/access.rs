@@ -111,11 +111,20 @@ impl Access {
                 true => partitions.iter().map(|it| reader.rows_in(it) as usize).sum(),
                 false => rows_of(&scanned.insert(request.surviving(reader, &partitions)).0),
             });
-            let is_promising = budget >= BUDGET_MIN && request.estimated_rows <= 4.0 * budget as f64;
-            for (name, columns, ranges) in ranked(reader, table, &indexes, &constraints).filter(|_| is_promising) {
+            let is_promising =
+                budget >= BUDGET_MIN && request.estimated_rows <= 4.0 * budget as f64;
+            for (name, columns, ranges) in
+                ranked(reader, table, &indexes, &constraints).filter(|_| is_promising)
+            {
                 if let Some(chunks) = reader.lookup(table, &partitions, columns, &ranges, budget)? {
                     let index = Some(name.to_owned());
-                    return Ok(Self { chunks, index, by_join: None, partitions: counts, skipped: (0, 0) });
+                    return Ok(Self {
+                        chunks,
+                        index,
+                        by_join: None,
+                        partitions: counts,
+                        skipped: (0, 0),
+                    });
                 }
             }
         }
@@ -143,14 +152,18 @@ impl Access {
             label = label.with("Skipped by Min/Max", Detail::Text(text));
         }
         match &self.by_join {
-            Some(lookup) => label.with("Join Keys Looked Up In", Detail::Later(lookup.used.clone())),
+            Some(lookup) => {
+                label.with("Join Keys Looked Up In", Detail::Later(lookup.used.clone()))
+            }
             None => label,
         }
     }
 }
 
 fn partitions_left<'a>(table: &'a Table, constraints: &[Constraint]) -> Cow<'a, [Partition]> {
-    let Some((partitioning, column)) = table.partitioned_on() else { return Cow::Borrowed(&table.partitions) };
+    let Some((partitioning, column)) = table.partitioned_on() else {
+        return Cow::Borrowed(&table.partitions);
+    };
     let ty = &table.columns[column].ty;
     let mut numbers: Option<Vec<usize>> = None;
     let (mut start, mut end) = (0, table.partitions.len());
@@ -189,8 +202,10 @@ fn ranked<'a>(
         let share = |(_, columns, ranges): &(_, &[usize], Vec<KeyRange>)| {
             let share = |range: &KeyRange| {
                 let fixed = columns[..range.equal.len()].iter();
-                let values: f64 = fixed.map(|&it| statistics.columns[it].distinct.max(1) as f64).product();
-                let is_open = matches!((&range.low, &range.high), (Bound::Unbounded, Bound::Unbounded));
+                let values: f64 =
+                    fixed.map(|&it| statistics.columns[it].distinct.max(1) as f64).product();
+                let is_open =
+                    matches!((&range.low, &range.high), (Bound::Unbounded, Bound::Unbounded));
                 (if is_open { 1.0 } else { RANGE_SHARE }) / values
             };
             ranges.iter().map(share).sum::<f64>()
@@ -210,15 +225,21 @@ fn ranges(columns: &[usize], constraints: &[Constraint]) -> Option<Vec<KeyRange>
             break;
         };
         let pairs = prefixes.iter().cartesian_product(&equal.values);
-        prefixes = pairs.map(|(prefix, value)| [&prefix[..], std::slice::from_ref(value)].concat()).collect();
+        prefixes = pairs
+            .map(|(prefix, value)| [&prefix[..], std::slice::from_ref(value)].concat())
+            .collect();
         fixed += 1;
     }
     let next = || columns.get(fixed).into_iter().flat_map(|&column| on(column));
-    let by_value = |left: &&Constraint, right: &&Constraint| left.values[0].compare(&right.values[0]);
+    let by_value =
+        |left: &&Constraint, right: &&Constraint| left.values[0].compare(&right.values[0]);
     let low = next().filter(|it| matches!(it.op, CompareOp::Gt | CompareOp::GtEq)).max_by(by_value);
-    let high = next().filter(|it| matches!(it.op, CompareOp::Lt | CompareOp::LtEq)).min_by(by_value);
+    let high =
+        next().filter(|it| matches!(it.op, CompareOp::Lt | CompareOp::LtEq)).min_by(by_value);
     let bound = |constraint: Option<&Constraint>| match constraint {
-        Some(Constraint { op: CompareOp::Lt | CompareOp::Gt, values, .. }) => Bound::Excluded(values[0].clone()),
+        Some(Constraint { op: CompareOp::Lt | CompareOp::Gt, values, .. }) => {
+            Bound::Excluded(values[0].clone())
+        }
         Some(Constraint { values, .. }) => Bound::Included(values[0].clone()),
         None => Bound::Unbounded,
     };
@@ -263,7 +284,12 @@ impl JoinLookup {
         Ok(last.insert((filter, found.transpose()?.flatten())).1.clone())
     }
 
-    fn look_up(&self, (name, columns): &(String, Vec<usize>), filter: &KeyFilter, budget: usize) -> Result<Option<Chunks>> {
+    fn look_up(
+        &self,
+        (name, columns): &(String, Vec<usize>),
+        filter: &KeyFilter,
+        budget: usize,
+    ) -> Result<Option<Chunks>> {
         let keys = filter.few_keys.as_deref().unwrap_or_default();
         if keys.len() * BUDGET_MIN > budget {
             return Ok(None);

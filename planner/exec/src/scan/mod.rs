@@ -74,10 +74,7 @@ impl Scan {
                     Some(only) => (only, only),
                     None => (distributions.start, distributions.end - 1),
                 };
-                chunks
-                    .iter()
-                    .map(|chunk| chunk.range(first).start..chunk.range(last).end)
-                    .collect()
+                chunks.iter().map(|chunk| chunk.range(first).start..chunk.range(last).end).collect()
             }
             Split::Evenly { partitions } => {
                 let total: usize = chunks.iter().map(|chunk| chunk.rows()).sum();
@@ -101,7 +98,10 @@ impl Operator for Scan {
             Err(error) => return step::from_iter(std::iter::once(Err(error))),
         };
         let chunks = found.as_deref().unwrap_or(&self.chunks);
-        let pieces = self.rows_of(chunks, partition).into_iter().zip(chunks)
+        let pieces = self
+            .rows_of(chunks, partition)
+            .into_iter()
+            .zip(chunks)
             .filter(|(rows, _)| !rows.is_empty());
         let pieces: Vec<Piece> =
             pieces.map(|(rows, chunk)| Piece::new(chunk, rows, self.columns.len())).collect();

@@ -41,20 +41,23 @@ impl Reader<'_> {
                 return Ok(Ddl::SetSchemaOwner { name, owner: self.role()? });
             }
             if self.eat("transfer") {
-return self.transfer(name);
-}
+                return self.transfer(name);
+            }
             self.expect("rename to")?;
             return Ok(Ddl::RenameSchema { name, to: self.name()? });
         }
         if let Some(ddl) = self.alter_index_on()? {
-return Ok(ddl);
-}
-self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
+            return Ok(ddl);
+        }
+        self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
         self.refuse("ALTER", &["database", "table all in", "index all"])?;
         let kind = self.choice(RELATION_KINDS)?;
         let if_exists = self.eat("if exists");
         let name = self.table_name()?;
-        if kind == RelationKind::Table && !if_exists && let Some(ddl) = self.alter_design(&name)? {
+        if kind == RelationKind::Table
+            && !if_exists
+            && let Some(ddl) = self.alter_design(&name)?
+        {
             return Ok(ddl);
         }
         let actions = if self.eat("rename") {
@@ -92,7 +95,10 @@ self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
     /// `verb` is that of the last action. As in Synapse, ADD and DROP need not be repeated.
     fn alter_action(&mut self, kind: RelationKind, verb: &mut &str) -> Result<AlterAction> {
         self.refuse(&format!("ALTER {} ...", kind.noun().to_uppercase()), UNSUPPORTED_ACTIONS)?;
-        match ["owner to", "validate constraint", "add", "drop", "alter"].into_iter().find(|it| self.eat(it)) {
+        match ["owner to", "validate constraint", "add", "drop", "alter"]
+            .into_iter()
+            .find(|it| self.eat(it))
+        {
             Some(written) => *verb = written,
             None if ["add", "drop"].contains(&*verb) => {}
             None => return Err(self.unexpected()),

@@ -160,7 +160,7 @@ impl Reader<'_> {
 
     fn create_index(&mut self) -> Result<CreateIndex> {
         let unique = self.eat("unique");
-self.eat("nonclustered");
+        self.eat("nonclustered");
         self.expect("index")?;
         self.refuse("CREATE INDEX", &["concurrently"])?;
         let if_not_exists = self.eat("if not exists");
@@ -172,7 +172,7 @@ self.eat("nonclustered");
         let include = self.after("include", |reader| reader.tuple(Self::name))?.unwrap_or_default();
         let nulls_distinct = self.nulls_distinct();
         let drop_existing = self.index_options(&["drop_existing"])?.drop_existing;
-self.refuse("CREATE INDEX ...", &["tablespace"])?;
+        self.refuse("CREATE INDEX ...", &["tablespace"])?;
         let predicate = self.after("where", |reader| reader.written(Self::expression))?;
         Ok(CreateIndex {
             name,

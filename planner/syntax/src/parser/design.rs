@@ -6,8 +6,9 @@ use threescore_types::{Result, SqlError, sql_error};
 use super::options::redundant_option;
 use super::reader::Reader;
 use crate::{
-    Ddl, Design, DesignChange, DistributionOption, IdentityDefinition, IndexOptions, PartitionOption,
-    SequenceOptions, Source, Statement, StorageOption, Switch, TableOptions, Upkeep, ast, identifier,
+    Ddl, Design, DesignChange, DistributionOption, IdentityDefinition, IndexOptions,
+    PartitionOption, SequenceOptions, Source, Statement, StorageOption, Switch, TableOptions,
+    Upkeep, ast, identifier,
 };
 
 const DISTRIBUTIONS_HINT: &str = "Use HASH(columns), ROUND_ROBIN or REPLICATE.";
@@ -31,11 +32,17 @@ impl Reader<'_> {
             match name.as_str() {
                 "distribution" => {
                     let distribution = self.option_value(&name, |it| it.distribution());
-                    let distribution = distribution.map_err(|error| error.hint(DISTRIBUTIONS_HINT))?;
+                    let distribution =
+                        distribution.map_err(|error| error.hint(DISTRIBUTIONS_HINT))?;
                     options.distribution.replace(distribution).is_some()
                 }
-                "storage" => options.storage.replace(self.option_value(&name, |it| it.storage())?).is_some(),
-                "partition" => options.partition.replace(self.option_value(&name, |it| it.partition())?).is_some(),
+                "storage" => {
+                    options.storage.replace(self.option_value(&name, |it| it.storage())?).is_some()
+                }
+                "partition" => options
+                    .partition
+                    .replace(self.option_value(&name, |it| it.partition())?)
+                    .is_some(),
                 _ => {
                     let value = has_value.then(|| self.simple_value()).transpose()?;
                     match (name.as_str(), value.unwrap_or_default().to_ascii_lowercase().as_str()) {
@@ -49,12 +56,17 @@ impl Reader<'_> {
     }
 
     /// A value that may also be written inside a string.
-    fn option_value<T>(&mut self, name: &str, read: impl Fn(&mut Reader) -> Result<T>) -> Result<T> {
+    fn option_value<T>(
+        &mut self,
+        name: &str,
+        read: impl Fn(&mut Reader) -> Result<T>,
+    ) -> Result<T> {
         let Some(text) = self.eat_string() else { return read(self) };
         let source = Source::new(&text);
         let read_all = |mut inner: Reader| read(&mut inner).ok().filter(|_| inner.at_end());
-        (Reader::new(&source).ok().and_then(read_all))
-            .ok_or_else(|| sql_error!(InvalidParameterValue, "invalid value for option \"{name}\": {text}"))
+        (Reader::new(&source).ok().and_then(read_all)).ok_or_else(|| {
+            sql_error!(InvalidParameterValue, "invalid value for option \"{name}\": {text}")
+        })
     }
 
     fn distribution(&mut self) -> Result<DistributionOption> {
@@ -244,7 +256,9 @@ impl Reader<'_> {
         self.expect("to")?;
         let name = self.name()?;
         if *self.peek() == Token::Period {
-            return Err(self.unexpected().hint("The new name has no schema. To move a table, use ALTER SCHEMA ... TRANSFER."));
+            return Err(self.unexpected().hint(
+                "The new name has no schema. To move a table, use ALTER SCHEMA ... TRANSFER.",
+            ));
         }
         Ok(design(table, DesignChange::Rename(name)))
     }

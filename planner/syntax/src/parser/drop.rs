@@ -27,7 +27,9 @@ impl Reader<'_> {
             self.refuse("DROP INDEX", &["concurrently"])?;
         }
         let if_exists = self.eat("if exists");
-        if kind == RelationKind::Index && let Some(ddl) = self.drop_index_on(if_exists)? {
+        if kind == RelationKind::Index
+            && let Some(ddl) = self.drop_index_on(if_exists)?
+        {
             return Ok(ddl.into());
         }
         let names = self.list(Self::object_name)?;

@@ -140,7 +140,7 @@ impl Reader<'_> {
             "analyze" | "analyse" => self.analyze(),
             "vacuum" => self.vacuum(),
             "dbcc" => self.dbcc(),
-"rename" => self.rename_object().map(Statement::from),
+            "rename" => self.rename_object().map(Statement::from),
             _ => Err(errors::unexpected(self.source, unknown)),
         }
     }

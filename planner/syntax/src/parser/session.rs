@@ -120,8 +120,8 @@ impl Reader<'_> {
             return Ok(Statement::Set { name, values: values.transpose()?, local });
         }
         if self.eat("identity_insert") {
-return self.identity_insert();
-}
+            return self.identity_insert();
+        }
         self.refuse("SET", &["transaction snapshot"])?;
         if self.eat("transaction") {
             return Ok(TransactionStatement::SetModes(self.modes()?).into());

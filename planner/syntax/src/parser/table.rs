@@ -6,8 +6,8 @@ use threescore_types::{Result, SqlError, sql_error};
 use super::reader::Reader;
 use crate::{
     ColumnDefinition, Constraint, ConstraintKind, CreateTable, CreateTableAs, Ddl,
-    ForeignKeyDefinition, IdentityDefinition, LikeOptions, NewRelation,
-    OnCommit, ReferentialAction, SequenceOptions, TableElement, TableOptions, identifier,
+    ForeignKeyDefinition, IdentityDefinition, LikeOptions, NewRelation, OnCommit,
+    ReferentialAction, SequenceOptions, TableElement, TableOptions, identifier,
 };
 
 impl Reader<'_> {
@@ -112,8 +112,11 @@ impl Reader<'_> {
                     .replace(self.identity()?)
                     .map(|_| "multiple identity specifications")
             } else if self.eat("identity") {
-    column.identity.replace(self.seed_and_step()?).map(|_| "multiple identity specifications")
-} else if name.is_some() {
+                column
+                    .identity
+                    .replace(self.seed_and_step()?)
+                    .map(|_| "multiple identity specifications")
+            } else if name.is_some() {
                 return Err(self.unexpected());
             } else if self.collation()? {
                 None
@@ -186,7 +189,12 @@ impl Reader<'_> {
                 false => columns(self)?,
             };
             self.refuse("a key with", &["include", "with", "using index"])?;
-            ConstraintKind::Key { columns, primary, nulls_distinct, enforced: !self.eat("not enforced") }
+            ConstraintKind::Key {
+                columns,
+                primary,
+                nulls_distinct,
+                enforced: !self.eat("not enforced"),
+            }
         } else {
             if column.is_none() {
                 self.expect("foreign key")?;
@@ -210,7 +218,9 @@ impl Reader<'_> {
                 key.deferrable = self.eat_any(&["deferrable", "initially deferred"]);
             }
             // A foreign key is never checked, so NOT VALID is what it already is.
-            ConstraintKind::ForeignKey(_) => return Ok(self.eat_any(&["not valid", "not enforced"])),
+            ConstraintKind::ForeignKey(_) => {
+                return Ok(self.eat_any(&["not valid", "not enforced"]));
+            }
             ConstraintKind::Check { validate, .. } if self.eat("not valid") => *validate = false,
             _ => {
                 self.refuse("a constraint that is", &["deferrable", "initially deferred"])?;

@@ -278,15 +278,28 @@ pub enum AlterAction {
 
 #[derive(Debug, Clone)]
 pub enum ColumnChange {
-    Type { ty: ast::DataType, using: Option<Box<ast::Expr>> },
+    Type {
+        ty: ast::DataType,
+        using: Option<Box<ast::Expr>>,
+    },
     Default(Option<Box<Written<ast::Expr>>>),
     NotNull(bool),
     /// Synapse's `ALTER COLUMN name type [[NOT] NULL]`.
-    Redefine { ty: ast::DataType, not_null: Option<bool> },
+    Redefine {
+        ty: ast::DataType,
+        not_null: Option<bool>,
+    },
     AddIdentity(Box<IdentityDefinition>),
-    SetIdentity { always: Option<bool>, options: Box<SequenceOptions> },
-    DropIdentity { if_exists: bool },
-    DropExpression { if_exists: bool },
+    SetIdentity {
+        always: Option<bool>,
+        options: Box<SequenceOptions>,
+    },
+    DropIdentity {
+        if_exists: bool,
+    },
+    DropExpression {
+        if_exists: bool,
+    },
 }
 
 #[derive(Debug, Clone)]

@@ -28,9 +28,16 @@ pub struct Design {
 #[derive(Debug, Clone)]
 pub enum DesignChange {
     /// CREATE CLUSTERED [COLUMNSTORE] INDEX.
-    Cluster { name: String, storage: StorageOption, options: IndexOptions },
+    Cluster {
+        name: String,
+        storage: StorageOption,
+        options: IndexOptions,
+    },
     /// DROP INDEX ... ON.
-    DropIndex { name: String, if_exists: bool },
+    DropIndex {
+        name: String,
+        if_exists: bool,
+    },
     Rebuild(Upkeep),
     Reorganize(Upkeep),
     Split(Box<ast::Expr>),

@@ -69,7 +69,10 @@ pub enum Statement {
     Unlisten,
     Explain(Box<Explain>),
     Dbcc(Dbcc),
-    IdentityInsert { table: ast::ObjectName, on: bool },
+    IdentityInsert {
+        table: ast::ObjectName,
+        on: bool,
+    },
     Analyze(Vec<MaintenanceTarget>),
     Vacuum {
         full: bool,

@@ -28,8 +28,8 @@ pub(super) struct Arguments<'a>(&'a [Value]);
 
 impl<'a> Arguments<'a> {
     pub fn is_empty(&self) -> bool {
-self.0.is_empty()
-}
+        self.0.is_empty()
+    }
 
     pub fn integer(&self, index: usize) -> Option<i64> {
         match self.0.get(index) {

@@ -18,7 +18,9 @@ fn columns<'a>(scope: &'a Scope) -> impl Iterator<Item = (Oid, &'a Column)> {
 fn identities<'a>(scope: &'a Scope) -> impl Iterator<Item = (Oid, &'a Column, &'a Sequence)> {
     columns(scope).filter(|(_, column)| column.identity.is_some()).filter_map(|(table, column)| {
         scope.catalog.dependents(table).find_map(|object| match object {
-            Object::Sequence(it) if it.owned_by == Some((table, column.id)) => Some((table, column, &**it)),
+            Object::Sequence(it) if it.owned_by == Some((table, column.id)) => {
+                Some((table, column, &**it))
+            }
             _ => None,
         })
     })

@@ -72,11 +72,13 @@ fn register_mappings(views: &mut Views) {
             physical_name: sysname = physical_name(table),
         }
     });
-    views.add(view! { sys.pdw_index_mappings = 14037, |scope| for (table, index) in indexes(scope) => {
-        object_id: int4 = table.id,
-        index_id: int4 = index.number,
-        physical_name: sysname = index.name,
-    }});
+    views.add(
+        view! { sys.pdw_index_mappings = 14037, |scope| for (table, index) in indexes(scope) => {
+            object_id: int4 = table.id,
+            index_id: int4 = index.number,
+            physical_name: sysname = index.name,
+        }},
+    );
     views.add(view! { sys.pdw_nodes_tables = 14038, |scope|
         for (table, distribution) in iproduct!(tables(scope), 1..=DISTRIBUTIONS) => {
             name: sysname = physical_name(table),

@@ -1,7 +1,9 @@
 //! Indexes and partitions. A partitioned table has a scheme and a function of its own, which go by
 //! its id.
 
-use threescore_storage::{ColumnNumber, KeyKind, NumberedIndex, Partition, Partitioning, Storage, Table};
+use threescore_storage::{
+    ColumnNumber, KeyKind, NumberedIndex, Partition, Partitioning, Storage, Table,
+};
 use threescore_types::{TextStyle, format_value};
 
 use super::tables;
@@ -24,10 +26,16 @@ pub(super) struct Part<'a> {
 impl<'a> Part<'a> {
     /// A key that is not enforced has no entries, and so no partitions.
     pub fn all_of(table: &'a Table) -> impl Iterator<Item = Self> {
-        let is_stored = |it: &NumberedIndex| it.id.is_none() || !table.indexed_columns(it).is_empty();
+        let is_stored =
+            |it: &NumberedIndex| it.id.is_none() || !table.indexed_columns(it).is_empty();
         table.numbered_indexes().into_iter().filter(is_stored).flat_map(move |index| {
             let numbered = table.partitions.iter().zip(1..);
-            numbered.map(move |(partition, number)| Self { table, index: index.clone(), partition, number })
+            numbered.map(move |(partition, number)| Self {
+                table,
+                index: index.clone(),
+                partition,
+                number,
+            })
         })
     }
 
@@ -45,7 +53,8 @@ impl<'a> Part<'a> {
 }
 
 pub(super) fn indexes<'a>(scope: &'a Scope) -> impl Iterator<Item = (&'a Table, NumberedIndex)> {
-    tables(scope).flat_map(|table| table.numbered_indexes().into_iter().map(move |it| (&**table, it)))
+    tables(scope)
+        .flat_map(|table| table.numbered_indexes().into_iter().map(move |it| (&**table, it)))
 }
 
 fn kind(table: &Table, index: &NumberedIndex) -> (i32, &'static str) {
@@ -147,11 +156,13 @@ fn register_ranges(views: &mut Views) {
             type: text = if table.is_some() { "PS" } else { "FG" },
         }
     });
-    views.add(view! { sys.partition_schemes = 14024, |scope| for (table, _) in partitioned(scope) => {
-        data_space_id: int4 = table.id,
-        name: sysname = scheme_name(table),
-        function_id: int4 = table.id,
-    }});
+    views.add(
+        view! { sys.partition_schemes = 14024, |scope| for (table, _) in partitioned(scope) => {
+            data_space_id: int4 = table.id,
+            name: sysname = scheme_name(table),
+            function_id: int4 = table.id,
+        }},
+    );
     views.add(view! { sys.partition_functions = 14025, |scope|
         for (table, partitioning) in partitioned(scope) => {
             function_id: int4 = table.id,

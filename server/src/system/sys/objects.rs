@@ -24,7 +24,14 @@ impl<'a> SysObject<'a> {
             Object::View(it) => (("V", "VIEW"), it.owner, it.schema),
             _ => return Vec::new(),
         };
-        let own = Self { id: object.id(), name: object.name(), schema, parent: None, kind, owner: Some(owner) };
+        let own = Self {
+            id: object.id(),
+            name: object.name(),
+            schema,
+            parent: None,
+            kind,
+            owner: Some(owner),
+        };
         match object {
             Object::Table(table) => std::iter::once(own).chain(Self::keys_of(table)).collect(),
             _ => vec![own],
@@ -38,7 +45,14 @@ impl<'a> SysObject<'a> {
                 KeyKind::Unique => ("UQ", "UNIQUE_CONSTRAINT"),
                 KeyKind::UniqueIndex => return None,
             };
-            Some(Self { id: key.id, name: &key.name, schema: table.schema, parent: Some(table.id), kind, owner: None })
+            Some(Self {
+                id: key.id,
+                name: &key.name,
+                schema: table.schema,
+                parent: Some(table.id),
+                kind,
+                owner: None,
+            })
         })
     }
 }
@@ -81,7 +95,11 @@ pub(super) fn register(views: &mut Views) {
             is_ms_shipped: int4 = false,
         }
     });
-    views.add(SystemView::sql("sys.tables", 14002, "SELECT *, 0 AS is_external FROM sys.objects WHERE type = 'U'"));
+    views.add(SystemView::sql(
+        "sys.tables",
+        14002,
+        "SELECT *, 0 AS is_external FROM sys.objects WHERE type = 'U'",
+    ));
     views.add(SystemView::sql("sys.views", 14003, "SELECT * FROM sys.objects WHERE type = 'V'"));
     views.add(SystemView::sql(
         "sys.key_constraints",

@@ -28,7 +28,13 @@ fn rowgroups<'a>(scope: &'a Scope, with_segments: bool) -> impl Iterator<Item = 
         scope.reader.rowgroups(part.partition, with_segments).into_iter().map(move |rowgroup| {
             let id = counts[rowgroup.distribution];
             counts[rowgroup.distribution] += 1;
-            Listed { table: part.table, partition: part.number, partition_id: part.id(), id, rowgroup }
+            Listed {
+                table: part.table,
+                partition: part.number,
+                partition_id: part.id(),
+                id,
+                rowgroup,
+            }
         })
     })
 }
@@ -120,8 +126,14 @@ macro_rules! physical_stats {
 }
 
 pub(super) fn register(views: &mut Views) {
-    views.add(physical_stats!(dm_pdw_nodes_db_column_store_row_group_physical_stats = 14050, physical_id));
-    views.add(physical_stats!(dm_db_column_store_row_group_physical_stats = 14051, std::convert::identity));
+    views.add(physical_stats!(
+        dm_pdw_nodes_db_column_store_row_group_physical_stats = 14050,
+        physical_id
+    ));
+    views.add(physical_stats!(
+        dm_db_column_store_row_group_physical_stats = 14051,
+        std::convert::identity
+    ));
     views.add(SystemView::sql(
         "sys.pdw_nodes_column_store_row_groups",
         14052,

@@ -30,7 +30,8 @@ impl Space {
 
     /// What is reserved, data, index and unused.
     pub fn kilobytes(&self) -> [u64; 4] {
-        [self.reserved, self.data, self.index, self.reserved - self.used()].map(|it| it * PAGE_BYTES / 1024)
+        [self.reserved, self.data, self.index, self.reserved - self.used()]
+            .map(|it| it * PAGE_BYTES / 1024)
     }
 }
 
@@ -83,14 +84,16 @@ struct Share {
 
 fn shares<'a>(scope: &'a Scope) -> impl Iterator<Item = Share> + 'a {
     tables(scope).flat_map(|table| Part::all_of(table)).flat_map(|part| {
-        space_of(&scope.reader, &part).into_iter().zip(1..).map(move |(space, distribution)| Share {
-            id: part.id(),
-            table: physical_id(part.table.id),
-            index: part.index.number,
-            partition: part.number,
-            compression: part.compression(),
-            distribution,
-            space,
+        space_of(&scope.reader, &part).into_iter().zip(1..).map(move |(space, distribution)| {
+            Share {
+                id: part.id(),
+                table: physical_id(part.table.id),
+                index: part.index.number,
+                partition: part.number,
+                compression: part.compression(),
+                distribution,
+                space,
+            }
         })
     })
 }
@@ -107,20 +110,22 @@ pub(super) fn register(views: &mut Views) {
         pdw_node_id: int4 = COMPUTE_NODE,
         distribution_id: int4 = share.distribution,
     }});
-    views.add(view! { sys.dm_pdw_nodes_db_partition_stats = 14041, |scope| for share in shares(scope) => {
-        partition_id: int8 = share.id,
-        object_id: int4 = share.table,
-        index_id: int4 = share.index,
-        partition_number: int4 = share.partition,
-        row_count: int8 = share.space.rows,
-        in_row_data_page_count: int8 = share.space.data,
-        in_row_used_page_count: int8 = share.space.used(),
-        // No value is stored apart from its row or column.
-        lob_used_page_count: int8 = 0,
-        row_overflow_used_page_count: int8 = 0,
-        used_page_count: int8 = share.space.used(),
-        reserved_page_count: int8 = share.space.reserved,
-        pdw_node_id: int4 = COMPUTE_NODE,
-        distribution_id: int4 = share.distribution,
-    }});
+    views.add(
+        view! { sys.dm_pdw_nodes_db_partition_stats = 14041, |scope| for share in shares(scope) => {
+            partition_id: int8 = share.id,
+            object_id: int4 = share.table,
+            index_id: int4 = share.index,
+            partition_number: int4 = share.partition,
+            row_count: int8 = share.space.rows,
+            in_row_data_page_count: int8 = share.space.data,
+            in_row_used_page_count: int8 = share.space.used(),
+            // No value is stored apart from its row or column.
+            lob_used_page_count: int8 = 0,
+            row_overflow_used_page_count: int8 = 0,
+            used_page_count: int8 = share.space.used(),
+            reserved_page_count: int8 = share.space.reserved,
+            pdw_node_id: int4 = COMPUTE_NODE,
+            distribution_id: int4 = share.distribution,
+        }},
+    );
 }

@@ -74,9 +74,12 @@ impl SysType {
     pub fn all() -> impl Iterator<Item = Self> {
         let bases = || SqlType::base_types();
         let arrays = bases().filter(|it| !matches!(it, SqlType::Unknown | SqlType::Void));
-        let others = bases().filter(|ty| tsql_name(ty).is_none()).chain(arrays.map(SqlType::array_of));
+        let others =
+            bases().filter(|ty| tsql_name(ty).is_none()).chain(arrays.map(SqlType::array_of));
         let known = TYPES.iter().filter_map(|(name, ..)| Self::named(name));
-        known.chain(others.filter(|ty| ty.oid() != 0).map(|ty| Self::other(&ty))).unique_by(|it| it.id)
+        known
+            .chain(others.filter(|ty| ty.oid() != 0).map(|ty| Self::other(&ty)))
+            .unique_by(|it| it.id)
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -97,14 +100,19 @@ impl SysType {
         match (found.name.as_str(), ty) {
             ("decimal" | "numeric", SqlType::Numeric(Some(Decimal { precision, scale }))) => {
                 (found.precision, found.scale) = ((*precision).into(), (*scale).into());
-                found.max_length = 5 + 4 * [9, 19, 28].iter().filter(|it| precision > it).count() as i32;
+                found.max_length =
+                    5 + 4 * [9, 19, 28].iter().filter(|it| precision > it).count() as i32;
             }
-            (name, SqlType::Varchar(Some(length)) | SqlType::Char(Some(length))) if name != "sysname" => {
+            (name, SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)))
+                if name != "sysname" =>
+            {
                 found.max_length = *length as i32 * if name.starts_with('n') { 2 } else { 1 };
             }
             (
                 "time" | "datetime2" | "datetimeoffset",
-                SqlType::Time(Some(digits)) | SqlType::Timestamp(Some(digits)) | SqlType::TimestampTz(Some(digits)),
+                SqlType::Time(Some(digits))
+                | SqlType::Timestamp(Some(digits))
+                | SqlType::TimestampTz(Some(digits)),
             ) => {
                 let digits = i32::from(*digits);
                 // Without digits there is no point either.
