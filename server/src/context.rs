@@ -10,10 +10,11 @@ use threescore_exec::{BatchStream, Prepared};
 use threescore_functions::Context;
 use threescore_optimizer::optimize;
 use threescore_plan::Query;
-use threescore_storage::{LockMode, Login, Object, Oid, Reader, Transaction, Warehouse};
+use threescore_storage::{LockMode, Object, Oid, Reader, Transaction, Warehouse};
 use threescore_types::{Result, Severity, SqlError, sql_error};
 
 use crate::environment::{SessionEnvironment, Viewpoint};
+use crate::security::{Actor, Rights, StatementSecurity};
 use crate::session::SessionState;
 
 pub struct StatementContext {
@@ -59,8 +60,17 @@ impl StatementContext {
         &self.viewpoint.session
     }
 
-    pub fn user(&self) -> &Login {
-        &self.session().login
+    /// `current_user`.
+    pub fn user(&self) -> Actor {
+        self.rights().actor
+    }
+
+    pub fn rights(&self) -> Rights {
+        self.viewpoint.rights()
+    }
+
+    pub fn security(&self) -> &StatementSecurity {
+        &self.viewpoint.security
     }
 
     pub fn warehouse(&self) -> &Arc<Warehouse> {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{Environment, SystemRelation};
+use threescore_binder::{Environment, Guard, SystemRelation};
 use threescore_functions::{Context, SessionInfo};
-use threescore_storage::{Catalog, Oid, Sequence, Transaction};
-use threescore_types::{Result, sql_error};
+use threescore_storage::{Catalog, Oid, Permission, Sequence, Transaction};
+use threescore_types::{Result, SqlError, sql_error};
 
+use crate::security::{self, StatementGuard, StatementSecurity};
 use crate::session::SessionState;
 use crate::system;
 
@@ -18,12 +19,13 @@ pub const KEPT_ROWS_SCHEMA: &str = "pg_with";
 pub struct Viewpoint {
     pub session: Arc<SessionState>,
     pub transaction: Transaction,
+    pub security: Arc<StatementSecurity>,
 }
 
 impl Viewpoint {
     /// The schemas of `search_path`, with `$user` replaced. They need not exist.
     pub fn search_path(&self) -> Arc<[String]> {
-        Arc::clone(&self.session.settings().search_path)
+        self.with_own_schema(&self.session.settings())
     }
 
     fn sequence(&self, id: Oid) -> Result<Arc<Sequence>> {
@@ -35,8 +37,14 @@ impl Viewpoint {
     }
 
     /// A sequence that is about to move.
-    fn writable_sequence(&self, id: Oid, function: &str) -> Result<Arc<Sequence>> {
+    fn writable_sequence(
+        &self,
+        id: Oid,
+        function: &str,
+        permission: Permission,
+    ) -> Result<Arc<Sequence>> {
         let sequence = self.sequence(id)?;
+        self.require_on_sequence(&sequence, permission)?;
         if Some(sequence.schema) != self.transaction.temporary_schema() {
             self.session.require_writable(function)?;
         }
@@ -46,11 +54,11 @@ impl Viewpoint {
 
 impl SessionInfo for Viewpoint {
     fn current_user(&self) -> String {
-        self.session_user()
+        self.rights().actor.name
     }
 
     fn session_user(&self) -> String {
-        self.session.login.name.clone()
+        self.session.authorized_name(&self.session.directory(&self.transaction))
     }
 
     fn database(&self) -> String {
@@ -78,12 +86,13 @@ impl SessionInfo for Viewpoint {
     }
 
     fn set_setting(&self, name: &str, value: Option<&str>, local: bool) -> Result<String> {
+        security::check_setting(&self.session, &self.transaction, name, value)?;
         self.session.settings.lock().set(name, value, local)?;
         Ok(self.setting(name).unwrap_or_default())
     }
 
     fn next_value(&self, sequence: Oid) -> Result<i64> {
-        let definition = self.writable_sequence(sequence, "nextval()")?;
+        let definition = self.writable_sequence(sequence, "nextval()", Permission::Usage)?;
         let value = self.transaction.database().next_value(&definition)?;
         let mut drawn = self.session.drawn.lock();
         drawn.values.insert(sequence, value);
@@ -92,7 +101,9 @@ impl SessionInfo for Viewpoint {
     }
 
     fn current_value(&self, sequence: Oid) -> Result<i64> {
-        let name = &self.sequence(sequence)?.name;
+        let definition = self.sequence(sequence)?;
+        self.require_on_sequence(&definition, Permission::Select)?;
+        let name = &definition.name;
         self.session.drawn.lock().values.get(&sequence).copied().ok_or_else(|| {
             sql_error!(
                 ObjectNotInPrerequisiteState,
@@ -102,7 +113,7 @@ impl SessionInfo for Viewpoint {
     }
 
     fn set_value(&self, sequence: Oid, value: i64, is_called: bool) -> Result<()> {
-        let definition = self.writable_sequence(sequence, "setval()")?;
+        let definition = self.writable_sequence(sequence, "setval()", Permission::Update)?;
         self.transaction.database().set_value(&definition, value, is_called)?;
         if is_called {
             self.session.drawn.lock().values.insert(sequence, value);
@@ -121,6 +132,10 @@ impl SessionInfo for Viewpoint {
         &self.session.random
     }
 
+    fn screen(&self, error: SqlError) -> SqlError {
+        self.security.screen(error)
+    }
+
     fn backend_pid(&self) -> i32 {
         self.session.process_id
     }
@@ -137,6 +152,7 @@ pub struct SessionEnvironment {
     search_path: Arc<[String]>,
     context: Arc<Context>,
     kept_rows: Vec<SystemRelation>,
+    guard: Option<StatementGuard>,
 }
 
 impl SessionEnvironment {
@@ -144,6 +160,7 @@ impl SessionEnvironment {
         let catalog = viewpoint.transaction.catalog();
         Self {
             catalog,
+            guard: Some(StatementGuard::new(Arc::clone(&viewpoint))),
             search_path: Viewpoint::search_path(&viewpoint),
             viewpoint,
             context,
@@ -179,6 +196,10 @@ impl Environment for SessionEnvironment {
 
     fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    fn guard(&self) -> Option<&dyn Guard> {
+        self.guard.as_ref().map(|guard| guard as _)
     }
 
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {

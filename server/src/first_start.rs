@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use rand::distr::{Alphanumeric, SampleString};
-use threescore_storage::{FIRST_LOGIN, Warehouse};
+use threescore_storage::{FIRST_LOGIN, Login, Warehouse};
 use threescore_types::{Result, bail};
 use threescore_wire::Verifier;
 
@@ -45,8 +45,14 @@ pub fn initialize(warehouse: &Warehouse, address: SocketAddr) -> Result<()> {
         "Created the login \"{ADMIN}\" and the database \"{DATABASE}\".{remark}\n\n    \
          PGPASSWORD={shown} psql \"{target} sslmode=require\"\n"
     )?;
-    warehouse.create_login(ADMIN, &Verifier::from_password(&password).to_text(), true)?;
-    Ok(())
+    warehouse.put_login(Login {
+        verifier: Some(Verifier::from_password(&password).to_text()),
+        superuser: true,
+        can_login: true,
+        creates_roles: true,
+        creates_databases: true,
+        ..Login::new(FIRST_LOGIN, ADMIN)
+    })
 }
 
 /// The lasting secret behind the login exchange of users who do not exist.

@@ -10,6 +10,7 @@ mod ddl;
 mod dml;
 mod environment;
 mod first_start;
+mod security;
 mod serve;
 mod server;
 mod session;

@@ -71,7 +71,10 @@ impl Backend for Server {
     type Session = Session;
 
     fn verifier(&self, user: &str) -> Result<Option<Verifier>> {
-        Ok(self.warehouse.login(user).and_then(|login| Verifier::from_text(&login.verifier)))
+        let logins = self.warehouse.logins();
+        let login =
+            logins.named(user).filter(|it| it.valid_until.is_none_or(|end| end > datetime::now()));
+        Ok(login.and_then(|login| Verifier::from_text(login.verifier.as_ref()?)))
     }
 
     fn connect(self: Arc<Self>, login: Login) -> Result<Session> {

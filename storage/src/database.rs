@@ -159,7 +159,8 @@ impl Database {
     }
 
     pub(crate) fn new_oid(&self) -> Result<Oid> {
-        Oid::try_from(self.oids.next(&self.store)?).map_err(|_| {
+        let id = Oid::try_from(self.oids.next(&self.store)?).ok();
+        id.filter(|id| id & crate::catalog::GRANTS_BIT == 0).ok_or_else(|| {
             sql_error!(ProgramLimitExceeded, "database \"{}\" has run out of OIDs", self.name)
         })
     }

@@ -12,6 +12,7 @@
 mod catalog;
 mod database;
 mod format;
+mod logins;
 mod mover;
 mod recovery;
 mod rows;
@@ -26,6 +27,7 @@ pub use database::{Connection, Database};
 pub use format::hash::{distribute, distributes_alike, distribution_of};
 pub use format::key::compare as compare_keys;
 pub use format::records::Cause;
+pub use logins::{Login, LoginChanges, Logins};
 pub use rows::{
     Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo,
     TableStatistics, Usage,
@@ -33,4 +35,4 @@ pub use rows::{
 pub use transaction::{
     Interrupt, Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer,
 };
-pub use warehouse::{DatabaseInfo, Login, MASTER, Options, Warehouse};
+pub use warehouse::{DatabaseInfo, MASTER, Options, Warehouse};

@@ -19,6 +19,7 @@ use crate::catalog::{FIRST_LOGIN, Oid};
 use crate::database::{Connection, Database, Resources};
 use crate::format::directory::{Directory, file_error};
 use crate::format::records::{self, Space};
+use crate::logins::{Login, LoginChanges, Logins};
 use crate::mover;
 use crate::rows::SegmentCache;
 use crate::store::StoreBudget;
@@ -43,15 +44,6 @@ pub struct Options {
     pub quiet_time: Duration,
 }
 
-/// Has no `Debug`, so that the verifier cannot reach a log.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Login {
-    pub id: Oid,
-    pub name: String,
-    pub verifier: String,
-    pub superuser: bool,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DatabaseInfo {
     pub id: Oid,
@@ -65,7 +57,9 @@ pub struct DatabaseInfo {
 
 pub struct Warehouse {
     master: Arc<Database>,
-    logins: RwLock<BTreeMap<String, Login>>,
+    logins: RwLock<Logins>,
+    /// Whoever changes logins holds this lock, so that readers need not wait for the disk.
+    logins_turn: Mutex<()>,
     databases: RwLock<BTreeMap<String, DatabaseInfo>>,
     /// Databases open on first use. Whoever creates, opens or drops one holds this lock.
     open: Mutex<HashMap<Oid, Arc<Database>>>,
@@ -96,7 +90,10 @@ impl Warehouse {
             directory.mark_formatted()?;
         }
         let master = Arc::new(Database::open(MASTER_ID, MASTER, &folder, &resources)?);
-        let logins = read_list(&master, Space::Logins, |login: &Login| &login.name)?;
+        let mut logins = Logins::default();
+        for login in read_list(&master, Space::Logins, |it: &Login| &it.name)?.into_values() {
+            logins.put(Arc::new(login));
+        }
         let mut databases = read_list(&master, Space::Databases, |it: &DatabaseInfo| &it.name)?;
         databases.entry(MASTER.into()).or_insert_with(|| DatabaseInfo {
             id: MASTER_ID,
@@ -114,6 +111,7 @@ impl Warehouse {
             open: Mutex::new(HashMap::from([(MASTER_ID, master.clone())])),
             master,
             logins: RwLock::new(logins),
+            logins_turn: Mutex::default(),
             databases: RwLock::new(databases),
             mover: Mutex::new(Some(mover::start(resources.mover.clone())?)),
             resources,
@@ -121,36 +119,49 @@ impl Warehouse {
         }))
     }
 
-    pub fn login(&self, name: &str) -> Option<Login> {
-        self.logins.read().get(name).cloned()
+    pub fn logins(&self) -> Logins {
+        self.logins.read().clone()
     }
 
-    pub fn logins(&self) -> Vec<Login> {
-        self.logins.read().values().cloned().collect()
+    /// For a login, or for a user or role of any database.
+    pub fn new_principal_id(&self) -> Result<Oid> {
+        self.master.new_oid()
     }
 
-    /// The first login gets the OID `FIRST_LOGIN`.
-    pub fn create_login(&self, name: &str, verifier: &str, superuser: bool) -> Result<Login> {
-        let mut logins = self.logins.write();
-        if logins.contains_key(name) {
-            bail!(DuplicateObject, "role \"{name}\" already exists");
+    /// Stores the changes once `commit`, which is that of the same session's database, succeeds.
+    pub fn change_logins(
+        &self,
+        changes: &LoginChanges,
+        commit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if changes.is_empty() {
+            return commit();
         }
-        let id = if logins.is_empty() { FIRST_LOGIN } else { self.master.new_oid()? };
-        let login = Login { id, name: name.into(), verifier: verifier.into(), superuser };
-        self.record(Space::Logins, id, &login)?;
-        logins.insert(name.into(), login.clone());
-        Ok(login)
+        let _turn = self.logins_turn.lock();
+        let logins = self.logins().checked_with(changes)?;
+        let mut batch = WriteBatch::default();
+        for (id, login) in changes.results() {
+            match login {
+                Some(login) => batch.put(Space::Logins.key(id), records::to_json(login)?),
+                None => batch.delete(Space::Logins.key(id)),
+            }
+        }
+        commit()?;
+        self.master.store.write(batch)?;
+        self.master.store.sync()?;
+        *self.logins.write() = logins;
+        Ok(())
     }
 
-    pub fn set_verifier(&self, name: &str, verifier: &str) -> Result<()> {
-        let mut logins = self.logins.write();
-        let Some(login) = logins.get_mut(name) else {
-            bail!(UndefinedObject, "role \"{name}\" does not exist");
-        };
-        let changed = Login { verifier: verifier.into(), ..login.clone() };
-        self.record(Space::Logins, changed.id, &changed)?;
-        *login = changed;
-        Ok(())
+    /// Creates or replaces a login outside any session.
+    pub fn put_login(&self, login: Login) -> Result<()> {
+        let mut changes = LoginChanges::default();
+        changes.set(&self.logins(), login.id, Some(login));
+        self.change_logins(&changes, || Ok(()))
+    }
+
+    pub fn database_owner(&self, id: Oid) -> Oid {
+        self.databases.read().values().find(|it| it.id == id).map_or(FIRST_LOGIN, |it| it.owner)
     }
 
     /// Includes `master`.
@@ -210,6 +221,13 @@ impl Warehouse {
     pub fn comment_on_database(&self, name: &str, comment: Option<String>) -> Result<()> {
         let _turn = self.open.lock();
         self.put_database(DatabaseInfo { comment, ..self.existing(name)? })
+    }
+
+    pub fn alter_database(&self, name: &str, change: impl FnOnce(&mut DatabaseInfo)) -> Result<()> {
+        let _turn = self.open.lock();
+        let mut database = self.existing(name)?;
+        change(&mut database);
+        self.put_database(database)
     }
 
     pub fn connect(&self, database: &str) -> Result<Connection> {

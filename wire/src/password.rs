@@ -6,6 +6,8 @@ use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, gen_salted_p
 use ring::{digest, hmac};
 
 const SALT_BYTES: usize = 16;
+/// A client may supply a verifier, and checking a password against it must stay quick.
+const ITERATIONS_MAX: usize = 1_000_000;
 
 pub struct Verifier {
     iterations: usize,
@@ -16,11 +18,18 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn from_password(password: &str) -> Self {
-        let salt: [u8; SALT_BYTES] = rand::random();
-        let salted = gen_salted_password(password, &salt, SCRAM_ITERATIONS);
+        Self::derive(password, &rand::random::<[u8; SALT_BYTES]>(), SCRAM_ITERATIONS)
+    }
+
+    pub fn accepts(&self, password: &str) -> bool {
+        Self::derive(password, &self.salt, self.iterations).stored_key == self.stored_key
+    }
+
+    fn derive(password: &str, salt: &[u8], iterations: usize) -> Self {
+        let salted = gen_salted_password(password, salt, iterations);
         let client_key = sign(&salted, b"Client Key");
         Self {
-            iterations: SCRAM_ITERATIONS,
+            iterations,
             salt: salt.to_vec(),
             stored_key: digest::digest(&digest::SHA256, &client_key).as_ref().to_vec(),
             server_key: sign(&salted, b"Server Key"),
@@ -50,7 +59,10 @@ impl Verifier {
         let (iterations, salt) = derivation.split_once(':')?;
         let (stored_key, server_key) = keys.split_once(':')?;
         Some(Self {
-            iterations: iterations.parse().ok()?,
+            iterations: iterations
+                .parse()
+                .ok()
+                .filter(|count| (1..=ITERATIONS_MAX).contains(count))?,
             salt: STANDARD.decode(salt).ok()?,
             stored_key: STANDARD.decode(stored_key).ok()?,
             server_key: STANDARD.decode(server_key).ok()?,

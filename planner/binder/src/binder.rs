@@ -8,6 +8,8 @@ use threescore_syntax::{Source, Span};
 use threescore_types::{Result, SqlError, sql_error};
 
 use crate::expr::{Aggregates, SetCalls, Windows};
+use crate::guard::Protection;
+use crate::masking::{Destination, mask_outputs};
 use crate::query::Cte;
 use crate::scope::ScopeItem;
 use crate::{Environment, Parameters};
@@ -40,6 +42,7 @@ pub(crate) struct Binder<'a> {
     pub parameter_columns: HashMap<usize, ColumnId>,
     /// Equal values get one `Let` column, so that equal expressions compare equal.
     pub let_columns: HashMap<Expr, ColumnId>,
+    pub protection: Protection,
     depth: usize,
 }
 
@@ -181,11 +184,15 @@ impl<'a> Binder<'a> {
             parameter_numbers: HashMap::new(),
             parameter_columns: HashMap::new(),
             let_columns: HashMap::new(),
+            protection: Protection::default(),
             depth: 0,
         }
     }
 
-    pub fn finish(self, plan: Plan, output: Vec<ColumnId>) -> Query {
+    pub fn finish(mut self, plan: Plan, output: Vec<ColumnId>) -> Query {
+        let (columns, masked) = (&mut self.columns, &mut self.protection.masked);
+        let (plan, output) =
+            mask_outputs((plan, output), columns, masked, |_| Destination::Outside);
         Query { plan, output, columns: self.columns }
     }
 
@@ -226,7 +233,7 @@ impl<'a> Binder<'a> {
         self.depth += 1;
         let result = bind(self);
         self.depth -= 1;
-        result
+        self.check_reads().and(result)
     }
 
     /// Binds text from the catalog, to which the statement's WITH queries and positions are nothing.

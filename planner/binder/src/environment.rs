@@ -25,6 +25,11 @@ pub trait Environment {
         None
     }
 
+    /// Without one there are no permission checks, row filters or masks: for the server's own work.
+    fn guard(&self) -> Option<&dyn crate::Guard> {
+        None
+    }
+
     /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>>;
 }

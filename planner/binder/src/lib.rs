@@ -16,6 +16,9 @@ mod dml;
 mod environment;
 mod expr;
 mod from;
+mod guard;
+mod masking;
+mod masks;
 mod names;
 mod parameters;
 mod position;
@@ -26,6 +29,8 @@ mod type_names;
 
 pub use dml::{BoundDml, Change, Conflict, RowQuery, bind_dml, default_text, writable_table};
 pub use environment::{Environment, SystemRelation, SystemRows};
+pub use guard::Guard;
+pub use masks::{bind_mask, mask_text};
 pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
 pub use parameters::Parameters;
 pub use statement::{

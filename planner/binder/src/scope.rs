@@ -240,6 +240,7 @@ impl Binder<'_> {
         let grouped = level.clause.allows_aggregates() && !level.aggregates.is_binding_call();
 
         for id in column.columns() {
+            self.protection.note_read(id);
             if grouped {
                 level.read_at.entry(id).or_insert(span);
             }

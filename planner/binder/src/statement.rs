@@ -17,6 +17,8 @@ pub struct BoundQuery {
     pub fields: Vec<Field>,
     /// The stored relations that the query names, as a view of it would keep them.
     pub dependencies: Vec<ViewBinding>,
+    /// A row filter or a mask applies, so the result is for this caller alone.
+    pub guarded: bool,
 }
 
 /// A column of a result, as RowDescription tells of it.
@@ -82,7 +84,9 @@ pub fn bind_query(
     let fields = binder.fields(&relation)?;
     let dependencies = binder.dependencies();
     let output = relation.ids();
-    Ok(BoundQuery { query: binder.finish(relation.plan, output), fields, dependencies })
+    binder.check_reads()?;
+    let guarded = binder.protection.is_guarded();
+    Ok(BoundQuery { query: binder.finish(relation.plan, output), fields, dependencies, guarded })
 }
 
 pub fn bind_row_expression(

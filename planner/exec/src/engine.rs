@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use datafusion_execution::TaskContext;
 use datafusion_execution::config::SessionConfig;
 use datafusion_execution::runtime_env::RuntimeEnvBuilder;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use threescore_functions::{Context, from_datafusion};
 use threescore_plan::{Columns, Expr, Node, Plan, Query};
 use threescore_storage::Reader;
@@ -116,7 +116,8 @@ impl Prepared {
         let batches = lanes::gather(&self.root).inspect(move |_| {
             let _owned_by_the_stream = &stop;
         });
-        Ok(batches.boxed())
+        let session = self.root.run.functions.session.clone();
+        Ok(batches.map_err(move |error| session.screen(error)).boxed())
     }
 
     /// The plan as EXPLAIN prints it; when `analyzed`, with what each step did.

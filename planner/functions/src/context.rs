@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use threescore_types::{Result, TextStyle};
+use threescore_types::{Result, SqlError, TextStyle};
 
 use crate::RandomSource;
 
@@ -55,6 +55,11 @@ pub trait SessionInfo: Any + Send + Sync {
 
     /// `lastval`.
     fn last_value(&self) -> Result<i64>;
+
+    /// An error of the running statement, as its client may see it.
+    fn screen(&self, error: SqlError) -> SqlError {
+        error
+    }
 
     fn backend_pid(&self) -> i32;
 

@@ -48,6 +48,11 @@ pub enum Node {
         input: Plan,
         predicates: Vec<Expr>,
     },
+    /// Yields its input, a row filter. No expression that can fail or has effects may move below
+    /// it, where an error could show a hidden row.
+    Barrier {
+        input: Plan,
+    },
     /// Yields exactly these columns. One that passes through keeps its id: `(c, Column(c))`.
     Project {
         input: Plan,

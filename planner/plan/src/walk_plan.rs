@@ -15,6 +15,7 @@ macro_rules! inputs {
             | Node::Aggregate { input, .. }
             | Node::Window { input, .. }
             | Node::Sort { input, .. }
+            | Node::Barrier { input }
             | Node::Limit { input, .. } => vec![input],
             Node::Join(Join { left: first, right: second, .. })
             | Node::With { definition: first, body: second, .. }
@@ -30,6 +31,7 @@ macro_rules! exprs {
         let mut exprs = Vec::new();
         match &$($mutable)? *$plan.node {
             Node::Batches { .. }
+            | Node::Barrier { .. }
             | Node::Limit { .. }
             | Node::UnionAll { .. }
             | Node::With { .. }
@@ -122,6 +124,7 @@ impl Plan {
             | Node::ProjectSet { input, .. }
             | Node::Window { input, .. }
             | Node::Sort { input, .. }
+            | Node::Barrier { input }
             | Node::Limit { input, .. }
             | Node::With { body: input, .. } => input.add_output(output),
             Node::Join(join) => {

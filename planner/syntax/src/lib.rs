@@ -9,11 +9,13 @@
 pub mod dialect;
 pub mod limits;
 mod parser;
+mod secrets;
 mod source;
 mod statement;
 mod stored;
 
-pub use parser::{parse, parse_expression, parse_name, parse_query, parse_type};
+pub use parser::{parse, parse_expression, parse_name, parse_query, parse_type, principal_name};
+pub use secrets::without_secrets;
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
 pub use sqlparser::ast;
 pub use sqlparser::tokenizer::Span;

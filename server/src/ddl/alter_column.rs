@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{RowExpression, RowExpressionUse, bind_row_expression, bind_type};
+use threescore_binder::{
+    RowExpression, RowExpressionUse, bind_mask, bind_row_expression, bind_type,
+};
 use threescore_functions::{Coercion, can_cast};
 use threescore_plan::Expr;
 use threescore_storage::{Column, Distribution, KeyKind, Object, Sequence, Table};
@@ -53,6 +55,12 @@ impl Editor<'_> {
             (ColumnChange::Default(None), _) => column.default = None,
             (ColumnChange::Default(Some(default)), _) => {
                 column.default = self.default_text(&column, default)?;
+            }
+            (ColumnChange::Mask(None), _) if column.mask.is_none() => {
+                bail!(ObjectNotInPrerequisiteState, "{subject} is not masked")
+            }
+            (ColumnChange::Mask(text), _) => {
+                column.mask = text.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
             }
             (ColumnChange::NotNull(true), _) => {
                 if !std::mem::replace(&mut column.not_null, true) {

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use threescore_binder::{Field, RowExpression, RowExpressionUse, bind_row_expression, bind_type};
+use threescore_binder::{
+    Field, RowExpression, RowExpressionUse, bind_mask, bind_row_expression, bind_type,
+};
 use threescore_storage::{Column, ColumnNumber, Identity, Table};
 use threescore_syntax::{
     ColumnDefinition, SequenceOptions, Source, Written, ast, identifier, parse_expression,
@@ -28,6 +30,8 @@ impl Editor<'_> {
         let serial = serial_type(&definition.ty);
         let ty = serial.clone().map_or_else(|| bind_type(&definition.ty), Ok)?;
         let mut column = new_column(table, &definition.name, ty)?;
+        column.mask =
+            definition.mask.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
         let conflict = |what: &str| {
             let (column, table) = (&definition.name, &table.name);
             sql_error!(SyntaxError, "{what} for column \"{column}\" of table \"{table}\"")

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use threescore_storage::{
     Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table,
 };
-use threescore_syntax::{RelationKind, ast};
+use threescore_syntax::{RelationKind, Source, ast};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::Editor;
@@ -21,6 +21,7 @@ use super::index::expressions_mut;
 use super::lookup::{column_index, is_absence, with_article, wrong_kind};
 use super::rename::constraint_labels;
 use super::sequence::{defaults_using, identity_owner, sequence_name};
+use crate::context::StatementContext;
 
 /// How many dependents a message lists.
 const LISTED_MAX: usize = 100;
@@ -48,6 +49,16 @@ struct Doomed {
     parts: Vec<Part>,
     /// Those that need CASCADE, each with what it depends on.
     cascades: Vec<(Part, Part)>,
+}
+
+/// Drops whole objects, for DROP OWNED.
+pub async fn drop_objects(
+    context: &StatementContext,
+    objects: &[Oid],
+    cascade: bool,
+) -> Result<()> {
+    let parts: Vec<Part> = objects.iter().copied().map(Part::Object).collect();
+    Editor { context, source: &Source::default() }.drop_parts(&parts, cascade).await
 }
 
 impl Editor<'_> {

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use threescore_binder::{Environment, NamedRelation, QualifiedName, find_relation};
-use threescore_storage::{Catalog, Column, LockMode, MASTER, Oid, Relation, Schema, Table};
+use threescore_storage::{
+    Catalog, Column, LockMode, MASTER, Oid, Permission, Relation, Schema, Table,
+};
 use threescore_syntax::{NewRelation, RelationKind, Role, ast};
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
 
 use super::{Editor, names};
+use crate::security::Securable;
 
 /// Stands for the session's own temporary schema.
 pub(super) const TEMPORARY_SCHEMA: &str = "pg_temp";
@@ -82,6 +85,11 @@ impl Editor<'_> {
             };
             if locked.replace(id) == Some(id) {
                 return Ok(relation);
+            }
+            // Permissions were checked by name, and the name may have passed on since.
+            let (rights, on) = (self.context.rights(), Securable::Object(id));
+            if !rights.has(Permission::Truncate, on) && rights.require_drop(id).is_err() {
+                rights.require(Permission::Alter, on)?;
             }
             self.lock(id).await?;
         }
@@ -167,11 +175,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn role(&self, role: &Role) -> Result<Oid> {
-        match role {
-            Role::Current => Ok(self.context.user().id),
-            Role::Named(name) => (self.context.warehouse().login(name).map(|login| login.id))
-                .ok_or_else(|| sql_error!(UndefinedObject, "role \"{name}\" does not exist")),
-        }
+        self.context.rights().new_owner(role)
     }
 
     /// A relation's name as messages give it: with its schema only if that is needed to find it.

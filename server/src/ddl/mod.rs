@@ -32,6 +32,7 @@ use threescore_syntax::{Ddl, Source};
 use threescore_types::SqlState::SuccessfulCompletion;
 use threescore_types::{Result, SqlError};
 
+pub use self::drop::drop_objects;
 pub use self::temporary::{CommitActions, drop_temporary_objects};
 use crate::context::{Outcome, StatementContext};
 

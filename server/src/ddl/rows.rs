@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use threescore_binder::RowExpression;
 use threescore_plan::{ColumnId, Columns, Expr, Node, Plan, Query, Scan, ScanColumn};
-use threescore_storage::{Check, Object, Table};
+use threescore_storage::{Check, Object, Permission, Table};
 use threescore_syntax::ast;
 use threescore_types::{Result, sql_error};
 
 use super::Editor;
 use super::sequence::owned_sequences;
+use crate::security::Securable;
 
 impl Editor<'_> {
     /// Foreign keys are not enforced, so they stop nothing; CASCADE still follows them.
@@ -27,6 +28,7 @@ impl Editor<'_> {
         let mut next = 0;
         while let Some(&id) = tables.get(next) {
             next += 1;
+            self.context.rights().require(Permission::Truncate, Securable::Object(id))?;
             self.lock(id).await?;
             self.transaction().truncate(self.table(id)?)?;
             let catalog = self.catalog();

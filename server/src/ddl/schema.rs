@@ -19,7 +19,7 @@ impl Editor<'_> {
         let name = match (name, owner) {
             (Some(name), _) => name.to_owned(),
             (None, Some(Role::Named(role))) => role.clone(),
-            (None, _) => self.context.user().name.clone(),
+            (None, _) => self.context.user().name,
         };
         refuse_reserved(&name)?;
         if let Err(error) = self.require_free_schema(&name) {

@@ -7,13 +7,14 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
 use threescore_binder::{RowExpressionUse, bind_row_expression, default_text};
 use threescore_exec::Evaluator;
-use threescore_storage::{Column, Key, KeyHolder, LockMode, Table, Writer};
+use threescore_storage::{Column, Key, KeyHolder, LockMode, Permission, Table, Writer};
 use threescore_syntax::{Source, ast};
 use threescore_types::{Result, bail, sql_error};
 
 use super::rules::{RowRules, compile};
 use super::{batch_of, lock_target};
 use crate::context::StatementContext;
+use crate::security::Securable;
 
 /// Where a column's values come from.
 enum Origin {
@@ -46,6 +47,13 @@ impl Inserter {
     ) -> Result<Self> {
         let table = lock_target(context, name, source, LockMode::Insert, "COPY FROM").await?;
         let mut inserter = Self::new(context, table.clone(), copied_columns(&table, columns)?)?;
+        let rights = context.rights();
+        for column in inserter.columns() {
+            rights.require(Permission::Insert, Securable::Column(table.id, column.id))?;
+        }
+        if !rights.may_use_schema(table.schema) {
+            return Err(rights.refusal(Permission::Usage, Securable::Object(table.schema)));
+        }
         if let Some(filter) = filter {
             let (environment, usage) = (context.environment(), RowExpressionUse::Check);
             let bound = bind_row_expression(filter, source, &environment, Some(&table), usage)?;

@@ -18,9 +18,9 @@ use threescore_binder::{
     BoundDml, Change, Environment, Field, Parameters, bind_dml, writable_table,
 };
 use threescore_plan::Query;
-use threescore_storage::{LockMode, Table};
+use threescore_storage::{LockMode, Permission, Table};
 use threescore_syntax::{Dml, DmlAction, Source, ast};
-use threescore_types::Result;
+use threescore_types::{Result, bail};
 
 use self::changes::Changer;
 use self::conflict::Arbiter;
@@ -47,7 +47,8 @@ pub async fn execute(
     lock(context, statement, source).await?;
     let environment = context.environment();
     let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
-    let (count, rows) = run(context, bound).await?;
+    let (count, rows) =
+        run(context, bound).await.map_err(|error| context.security().screen(error))?;
     let tag = match statement.action {
         DmlAction::Insert(_) => format!("{command} 0 {count}"),
         _ => format!("{command} {count}"),
@@ -121,6 +122,11 @@ async fn lock_target(
         if environment.temporary_schema() != Some(table.schema) {
             context.require_writable(command)?;
             context.transaction.require_writable()?;
+        }
+        let (rights, changes) =
+            (context.rights(), [Permission::Insert, Permission::Update, Permission::Delete]);
+        if !changes.into_iter().any(|change| rights.has_on_any_column(change, table.id)) {
+            bail!(InsufficientPrivilege, "permission denied for table {}", table.name);
         }
         context.lock(table.id, mode).await?;
     }

@@ -5,6 +5,7 @@ use threescore_types::{Result, Severity, bail, sql_error};
 
 use super::Session;
 use super::response::Response;
+use crate::security::Rights;
 
 impl Session {
     pub(super) fn change_database(&mut self, statement: &DatabaseStatement) -> Result<Response> {
@@ -14,9 +15,6 @@ impl Session {
         };
         self.require_no_block(command)?;
         self.state.require_writable(command)?;
-        if !self.state.login.superuser {
-            bail!(InsufficientPrivilege, "permission denied to {}", command.to_lowercase());
-        }
         match statement {
             DatabaseStatement::Create { name, owner } => {
                 self.create_database(name, owner.as_ref())?
@@ -28,14 +26,15 @@ impl Session {
         Ok(Response::done(command))
     }
 
-    fn create_database(&self, name: &str, owner: Option<&Role>) -> Result<()> {
-        let warehouse = &self.state.server.warehouse;
+    fn create_database(&mut self, name: &str, owner: Option<&Role>) -> Result<()> {
+        let transaction = self.block().transaction.clone();
+        let Rights { actor, directory, .. } = Rights::new(&self.state, &transaction);
         let owner = match owner {
-            Some(Role::Named(role)) => (warehouse.login(role).map(|login| login.id))
+            Some(Role::Named(role)) => (directory.logins.named(role).map(|login| login.id))
                 .ok_or_else(|| sql_error!(UndefinedObject, "role \"{role}\" does not exist"))?,
-            Some(Role::Current) | None => self.state.login.id,
+            Some(Role::Current) | None => actor.powers.login.unwrap_or(actor.id),
         };
-        warehouse.create_database(name, owner)
+        self.state.server.warehouse.create_database(name, owner)
     }
 
     fn drop_database(&self, name: &str, if_exists: bool, force: bool) -> Result<()> {

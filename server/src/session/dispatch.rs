@@ -9,7 +9,7 @@ use threescore_wire::Client;
 use super::response::{Response, Tag, columns_of, lazily};
 use super::{Session, changing_with, row_locks};
 use crate::context::{Outcome, StatementContext};
-use crate::{ddl, dml};
+use crate::{ddl, dml, security};
 
 impl Session {
     pub(super) async fn run(
@@ -21,6 +21,11 @@ impl Session {
         let Parsed { statement, source, text } = parsed;
         self.block();
         self.require_usable(Some(statement))?;
+        security::authorize(statement, || match statement {
+            // It must not settle the snapshot that its locks are to come before.
+            Statement::Lock(_) => Ok(self.context_without_snapshot(Parameters::none())),
+            _ => self.statement_context(Parameters::none()),
+        })?;
         match statement {
             Statement::Query(_)
             | Statement::Dml(_)
@@ -29,6 +34,10 @@ impl Session {
                 execute(&mut self.statement_context(parameters)?, statement, source).await
             }
             Statement::Database(statement) => self.change_database(statement),
+            Statement::Security(statement) => {
+                security::execute(&self.statement_context(parameters)?, statement).await?;
+                Ok(Response::done(statement.command()))
+            }
             Statement::Copy(copy) => self.copy(copy, source, parameters, client).await,
             Statement::Transaction(statement) => self.control(statement).map(Response::done),
             Statement::Lock(lock) => self.lock_tables(lock).await,
@@ -71,7 +80,11 @@ pub(super) async fn execute(
         }
         Statement::ChangingWith(with) => return changing_with::run(context, with, source).await,
         Statement::Dml(statement) => dml::execute(context, statement, source).await?,
-        Statement::Ddl(statement) => ddl::execute(context, statement, source).await?,
+        Statement::Ddl(statement) => {
+            let before = context.transaction.catalog();
+            let outcome = ddl::execute(context, statement, source).await?;
+            security::grant_defaults(context, &before).map(|()| outcome)?
+        }
         _ => return Err(threescore_types::SqlError::unsupported("this statement in this place")),
     };
     let Some((fields, batches)) = rows else { return Ok(Response::done(tag)) };

@@ -74,6 +74,7 @@ async fn explanation(
     let milliseconds = |start: Instant| start.elapsed().as_micros() as f64 / 1e3;
     let start = Instant::now();
     let (query, heading) = query_of(context, statement, source)?;
+    context.security().require_plan_visible()?;
     let mut plans = vec![context.prepare(query)?];
     let mut times = vec![("Planning Time", milliseconds(start))];
     if analyze {

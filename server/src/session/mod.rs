@@ -56,13 +56,13 @@ pub struct Session {
 
 impl Session {
     pub fn start(server: Arc<Server>, client: Login) -> Result<Self> {
-        let login = server.warehouse.login(&client.user).ok_or_else(|| {
-            sql_error!(InvalidAuthorizationSpecification, "role \"{}\" does not exist", client.user)
-        })?;
         let named =
             client.parameters.iter().find(|(key, name)| key == "database" && !name.is_empty());
-        let database = named.map_or(&login.name, |(_, name)| name).clone();
+        let database = named.map_or(&client.user, |(_, name)| name).clone();
         let connection = server.warehouse.connect(&database)?;
+        let (login, security) = crate::security::admit(&server, &client, &connection)?;
+        let parameters: Vec<_> =
+            login.settings.clone().into_iter().chain(client.parameters).collect();
         let connections_max = server.config.server.max_connections.to_string();
         let facts = [
             ("is_superuser", on_or_off(login.superuser)),
@@ -70,9 +70,10 @@ impl Session {
             ("session_authorization", &login.name),
         ];
         let state = Arc::new(SessionState {
-            settings: Mutex::new(Settings::new(&login.name, &facts, &client.parameters)?),
+            settings: Mutex::new(Settings::new(&login.name, &facts, &parameters)?),
             server,
             login,
+            security,
             database,
             database_id: connection.database().id(),
             process_id: client.process_id,
@@ -87,6 +88,14 @@ impl Session {
             cursors: Mutex::default(),
             notices: Mutex::default(),
         });
+        for name in ["role", "session_authorization"] {
+            crate::security::check_setting(
+                &state,
+                &connection.begin(),
+                name,
+                Some(state.settings().get(name)),
+            )?;
+        }
         state.server.register(&state);
         let portals = HashMap::new();
         Ok(Self { state, portals, portals_opened: 0, block: None, reported: None, connection })

@@ -4,13 +4,14 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use threescore_storage::{Catalog, LockMode, Object, Oid, ViewBinding};
+use threescore_storage::{Catalog, LockMode, Object, Oid, Permission, ViewBinding};
 use threescore_syntax::Source;
 use threescore_syntax::ast::{self, LockClause, NonBlock, Visit, Visitor};
 use threescore_types::{Result, SqlError};
 
 use super::dispatch::bind;
 use crate::context::StatementContext;
+use crate::security::Securable;
 
 /// The first locking clause of a query or of its subqueries.
 pub(super) fn locking_clause(query: &ast::Query) -> Option<LockClause> {
@@ -45,6 +46,12 @@ pub(super) async fn take(
         let wanted = tables_under(&context.transaction.catalog(), &named);
         if wanted.is_subset(&locked) {
             return Ok(());
+        }
+        let rights = context.rights();
+        for relation in named.iter().map(|binding| binding.relation) {
+            if !rights.has_on_any_column(Permission::Update, relation) {
+                return Err(rights.refusal(Permission::Update, Securable::Object(relation)));
+            }
         }
         for table in wanted {
             match clause.nonblock {

@@ -11,12 +11,14 @@ use threescore_wire::Interrupt;
 
 use super::PreparedStatement;
 use crate::ddl::CommitActions;
+use crate::security::SessionSecurity;
 use crate::server::Server;
 use crate::settings::{Settings, Values};
 
 pub struct SessionState {
     pub server: Arc<Server>,
     pub login: Login,
+    pub security: SessionSecurity,
     /// As the client named it.
     pub database: String,
     pub database_id: Oid,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use threescore_binder::Parameters;
 use threescore_functions::Context;
-use threescore_storage::{Isolation, Savepoint, Transaction};
+use threescore_storage::{Isolation, LoginChanges, Savepoint, Transaction};
 use threescore_syntax::{IsolationLevel, Statement, TransactionModes, TransactionStatement};
 use threescore_types::{Result, Severity, SqlError, TextStyle, bail, datetime, sql_error};
 use threescore_wire::TransactionStatus;
@@ -34,6 +34,7 @@ pub(super) struct Block {
 #[derive(Clone)]
 struct Mark {
     settings: SettingsMark,
+    logins: LoginChanges,
     /// Portals opened later are closed.
     portals_opened: u64,
 }
@@ -49,6 +50,7 @@ impl Session {
             started: datetime::now(),
             start: Mark {
                 settings: self.state.settings.lock().begin(),
+                logins: LoginChanges::default(),
                 portals_opened: self.portals_opened,
             },
             savepoints: Vec::new(),
@@ -81,7 +83,11 @@ impl Session {
         let session = Arc::clone(&self.state);
         let settings = session.settings();
         let block = self.block();
-        let viewpoint = Arc::new(Viewpoint { session, transaction: block.transaction.clone() });
+        let viewpoint = Arc::new(Viewpoint {
+            session,
+            transaction: block.transaction.clone(),
+            security: Arc::default(),
+        });
         let functions = Context {
             style: TextStyle {
                 time_zone: settings.time_zone.clone(),
@@ -137,8 +143,10 @@ impl Session {
         let Some(transaction) = self.block.as_ref().map(|block| block.transaction.clone()) else {
             return Ok(());
         };
-        let result =
-            self.state.commit_actions.lock().run(&transaction).and_then(|()| transaction.commit());
+        let logins = std::mem::take(&mut *self.state.security.login_changes.lock());
+        let result = self.state.server.warehouse.change_logins(&logins, || {
+            self.state.commit_actions.lock().run(&transaction).and_then(|()| transaction.commit())
+        });
         if result.is_ok() {
             self.block = None;
             self.portals.retain(|_, portal| portal.is_holdable());
@@ -171,6 +179,7 @@ impl Session {
     }
 
     fn restore(&mut self, mark: &Mark) {
+        *self.state.security.login_changes.lock() = mark.logins.clone();
         self.portals.retain(|_, portal| portal.number < mark.portals_opened);
         self.state.settings.lock().rollback_to(&mark.settings);
     }
@@ -193,7 +202,8 @@ impl Session {
             TransactionStatement::Rollback { chain } => self.end_block("ROLLBACK", *chain),
             TransactionStatement::Savepoint(name) => {
                 let settings = self.state.settings.lock().mark();
-                let mark = Mark { settings, portals_opened: self.portals_opened };
+                let logins = self.state.security.login_changes.lock().clone();
+                let mark = Mark { settings, logins, portals_opened: self.portals_opened };
                 let block = self.explicit_block("SAVEPOINT")?;
                 block.savepoints.push((name.clone(), block.transaction.savepoint(), mark));
                 Ok("SAVEPOINT")

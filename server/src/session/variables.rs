@@ -21,6 +21,8 @@ impl Session {
             self.expect_block("SET LOCAL");
         }
         let value = values.map(|values| join_values(name, values)).transpose()?;
+        let transaction = self.block().transaction.clone();
+        crate::security::check_setting(&self.state, &transaction, name, value.as_deref())?;
         self.state.settings.lock().set(name, value.as_deref(), local)?;
         Ok(Response::done("SET"))
     }
@@ -29,7 +31,14 @@ impl Session {
         let mut settings = self.state.settings.lock();
         match name {
             Some(name) => settings.set(name, None, false)?,
-            None => settings.reset_all(),
+            None => {
+                // RESET ALL leaves alone who the session acts as.
+                let before = settings.current();
+                settings.reset_all();
+                for name in ["session_authorization", "role"] {
+                    settings.set(name, Some(before.get(name)), false)?;
+                }
+            }
         }
         Ok(Response::done("RESET"))
     }
@@ -62,6 +71,9 @@ impl Session {
     pub(super) fn discard(&mut self, what: Discard) -> Result<Response> {
         if what == Discard::All {
             self.require_no_block("DISCARD ALL")?;
+            self.state.security.revert_all()?;
+            self.reset(Some("session_authorization"))?;
+            self.reset(Some("role"))?;
             self.close_cursor(None)?;
             self.deallocate(None)?;
             self.reset(None)?;

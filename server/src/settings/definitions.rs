@@ -95,7 +95,7 @@ definitions! {
     "max_parallel_workers_per_gather", Integer(0, 1024), "2", "No effect: a query uses every core.";
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";
     "role", Role, "none", "The role that the session acts as.";
-    "row_security", Boolean, "on", "No effect: no table has row policies.";
+    "row_security", Boolean, "on", "No effect: row filters always apply.";
     "search_path", SearchPath, "\"$user\", public", "The schemas in which names are looked up.";
     "server_encoding", Fixed, "UTF8", "The character set of the data.";
     "server_version", Fixed, SERVER_VERSION, "The version of PostgreSQL that the server follows.";

@@ -24,7 +24,7 @@ pub enum Kind {
     Locale,
     TimeZone,
     SearchPath,
-    /// The session's own user, which is the only one that it may be.
+    /// The name of a role, which `security` judges.
     Role,
     /// Read as the inner kind, but no value other than the default is supported.
     OnlyDefault(&'static Kind),
@@ -84,12 +84,7 @@ impl Kind {
             Self::TimeZone => Zone::parse(value).map_err(|_| invalid())?.name().to_owned(),
             Self::SearchPath => (schema_names(value).map(|_| value.to_owned()))
                 .ok_or_else(|| invalid().detail("List syntax is invalid."))?,
-            Self::Role if value == user || value == setting.default && !value.is_empty() => {
-                value.to_owned()
-            }
-            Self::Role => {
-                return Err(SqlError::unsupported(format_args!("acting as role \"{value}\"")));
-            }
+            Self::Role => value.to_owned(),
             Self::OnlyDefault(kind) => match kind.normalize(setting, value, user)? {
                 normal if normal == setting.default => normal,
                 _ => return Err(unsupported(setting, value)),

@@ -102,6 +102,9 @@ impl Settings {
             Some(definition) => definition.kind.normalize(definition, value, &self.user)?,
             None => self.check_custom(&name).map(|()| value.to_owned())?,
         };
+        if name == "session_authorization" && value != self.state.current.get(&name) {
+            self.set("role", Some("none"), local)?;
+        }
         if let Some(mode) = mode_of(&name) {
             let mut modes = self.state.modes;
             modes.put(mode, &value);

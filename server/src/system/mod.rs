@@ -54,7 +54,7 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     // Procedures and types of T-SQL: from 14200.
 
     // Security: from 14400.
-
+    crate::security::register_views,
     // Statistics and caches: from 14600.
 ];
 
@@ -67,7 +67,7 @@ const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // T-SQL.
 
     // Security.
-
+    crate::security::register_functions,
     // Statistics and caches.
 ];
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use threescore_binder::{NamedRelation, QualifiedName, find_relation};
 use threescore_functions::Context;
-use threescore_storage::{Catalog, Oid, Reader, Schema, Sequence, Table, View, Warehouse};
+use threescore_storage::{Catalog, Logins, Oid, Reader, Schema, Sequence, Table, View, Warehouse};
 use threescore_types::{Result, SqlError};
 
 use super::access::{Access, Role};
@@ -28,6 +28,7 @@ pub struct Scope<'a> {
 /// All that decides how definitions look to a session.
 pub(super) struct Sight {
     catalog: Catalog,
+    logins: Logins,
     database: String,
     search_path: Arc<[String]>,
     temporary_schema: Option<Oid>,
@@ -36,6 +37,7 @@ pub(super) struct Sight {
 impl PartialEq for Sight {
     fn eq(&self, other: &Self) -> bool {
         self.catalog.same_version(&other.catalog)
+            && self.logins.same_version(&other.logins)
             && self.database == other.database
             && self.search_path == other.search_path
             && self.temporary_schema == other.temporary_schema
@@ -49,7 +51,7 @@ impl<'a> Scope<'a> {
             viewpoint,
             session: &viewpoint.session,
             catalog: reader.catalog().clone(),
-            access: Access::new(viewpoint, reader.catalog()),
+            access: Access::new(viewpoint),
             reader,
             roles: OnceLock::new(),
             resolver: OnceLock::new(),
@@ -70,6 +72,7 @@ impl<'a> Scope<'a> {
     pub(super) fn sight(&self) -> Option<Sight> {
         self.access.sees_everything().then(|| Sight {
             catalog: self.catalog.clone(),
+            logins: self.access.rights.directory.logins.clone(),
             database: self.session.database.clone(),
             search_path: self.viewpoint.search_path(),
             temporary_schema: self.viewpoint.transaction.temporary_schema(),

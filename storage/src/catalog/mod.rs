@@ -6,6 +6,8 @@
 mod design;
 mod objects;
 mod partition;
+mod permission;
+mod security;
 mod table;
 
 use std::sync::Arc;
@@ -17,6 +19,8 @@ pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
 pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
 pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 pub use partition::{Partition, PartitionId};
+pub use permission::Permission;
+pub use security::*;
 pub use table::{
     Check, Column, ColumnNumber, Distribution, ForeignKey, Identity, Index, IndexColumn, Key,
     KeyKind, Table,
@@ -134,7 +138,7 @@ impl Catalog {
             Some(Object::Table(table)) => Some(Relation::Table(table.clone())),
             Some(Object::View(view)) => Some(Relation::View(view.clone())),
             Some(Object::Sequence(sequence)) => Some(Relation::Sequence(sequence.clone())),
-            Some(Object::Schema(_)) => None,
+            Some(Object::Schema(_) | Object::Security(_)) => None,
             None => {
                 let table = self.table(*self.index_tables.get(&id)?)?;
                 let (_, name) = table.index_names().find(|(index, _)| *index == id)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use threescore_types::SqlType;
 
-use super::{Column, ColumnNumber, Oid, Table};
+use super::{Column, ColumnNumber, Oid, Security, Table};
 
 /// One record of the catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub enum Object {
     Table(Arc<Table>),
     View(Arc<View>),
     Sequence(Arc<Sequence>),
+    Security(Arc<Security>),
 }
 
 /// What a name in a schema stands for.
@@ -109,6 +110,7 @@ impl Object {
             Self::Table(table) => table.id,
             Self::View(view) => view.id,
             Self::Sequence(sequence) => sequence.id,
+            Self::Security(record) => record.id(),
         }
     }
 
@@ -118,6 +120,7 @@ impl Object {
             Self::Table(table) => &table.name,
             Self::View(view) => &view.name,
             Self::Sequence(sequence) => &sequence.name,
+            Self::Security(record) => record.name(),
         }
     }
 
@@ -128,6 +131,7 @@ impl Object {
             Self::Table(_) => "table",
             Self::View(_) => "view",
             Self::Sequence(_) => "sequence",
+            Self::Security(record) => record.kind(),
         }
     }
 
@@ -138,13 +142,14 @@ impl Object {
             Self::Table(table) => Some(table.schema),
             Self::View(view) => Some(view.schema),
             Self::Sequence(sequence) => Some(sequence.schema),
+            Self::Security(record) => record.policy().map(|policy| policy.schema),
         }
     }
 
     /// The names that it takes in its schema: its own and its indexes'.
     pub(crate) fn relation_names(&self) -> Vec<(Oid, &str)> {
         match self {
-            Self::Schema(_) => Vec::new(),
+            Self::Schema(_) | Self::Security(_) => Vec::new(),
             Self::Table(table) => std::iter::once((table.id, table.name.as_str()))
                 .chain(table.index_names())
                 .collect(),
@@ -161,6 +166,7 @@ impl Object {
     pub(crate) fn references(&self) -> Vec<(Oid, &[ColumnNumber])> {
         let mut references: Vec<(Oid, &[ColumnNumber])> = match self {
             Self::Schema(_) => Vec::new(),
+            Self::Security(record) => record.references(),
             Self::Table(table) => (table.foreign_keys.iter())
                 .map(|key| (key.referenced_table, key.referenced_columns.as_slice()))
                 .collect(),

@@ -44,6 +44,7 @@ pub struct Column {
     pub identity: Option<Identity>,
     /// SQL text of `GENERATED ALWAYS AS (...) STORED`.
     pub generated: Option<String>,
+    pub mask: Option<super::Mask>,
     pub comment: Option<String>,
 }
 
@@ -152,6 +153,7 @@ impl Column {
             default: None,
             identity: None,
             generated: None,
+            mask: None,
             comment: None,
         }
     }

@@ -35,7 +35,8 @@ pub(super) fn apply(catalog: &mut Catalog, changes: &OrdMap<Oid, ObjectChange>) 
 
 pub(super) fn require_free_names(catalog: &Catalog, object: &Object) -> Result<()> {
     let Some(schema) = object.schema() else {
-        if catalog.schema_named(object.name()).is_some_and(|holder| holder.id != object.id()) {
+        let holder = catalog.schema_named(object.name());
+        if matches!(object, Object::Schema(_)) && holder.is_some_and(|it| it.id != object.id()) {
             bail!(DuplicateSchema, "schema \"{}\" already exists", object.name());
         }
         return Ok(());
@@ -89,7 +90,7 @@ fn require_dependents(catalog: &Catalog, id: Oid, before: &Object) -> Result<()>
 fn exists(catalog: &Catalog, relation: Oid, columns: &[i16]) -> bool {
     match catalog.relation(relation) {
         Some(Relation::Table(table)) => columns.iter().all(|id| table.column(*id).is_some()),
-        other => other.is_some(),
+        other => other.is_some() || catalog.object(relation).is_some(),
     }
 }
 

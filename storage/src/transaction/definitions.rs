@@ -7,7 +7,8 @@ use threescore_types::{Result, SqlError, Value, bail};
 
 use super::{LockMode, Transaction, conflicts};
 use crate::catalog::{
-    Distribution, Field, Form, Object, Oid, Partition, Schema, Sequence, Table, View, edit_forms,
+    Distribution, Field, Form, Object, Oid, Partition, Schema, Security, Sequence, Table, View,
+    edit_forms, grants_id,
 };
 use crate::warehouse::MASTER_ID;
 
@@ -41,6 +42,10 @@ impl Transaction {
 
     pub fn put_view(&self, view: View) -> Result<()> {
         self.put(Object::View(Arc::new(view)))
+    }
+
+    pub fn put_security(&self, record: Security) -> Result<()> {
+        self.put(record.into())
     }
 
     pub fn put_sequence(&self, sequence: Sequence) -> Result<()> {
@@ -97,7 +102,11 @@ impl Transaction {
         let catalog = &state.staging.catalog;
         if let Some(object) = catalog.object(id) {
             state.require_writable(catalog.is_temporary(object))?;
+            let has_grants = catalog.object(grants_id(id)).is_some();
             state.staging.change_object(id, None);
+            if has_grants {
+                state.staging.change_object(grants_id(id), None);
+            }
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Giving values to a table's columns: the SET list, and one value of an INSERT.
 
 use threescore_plan::{ColumnId, Expr, Join, JoinKind, Node, Plan};
-use threescore_storage::{Column, Identity, Table};
+use threescore_storage::{Column, Identity, Permission, Table};
 use threescore_syntax::{Assignment, ast, identifier};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
@@ -74,6 +74,11 @@ impl Binder<'_> {
             let columns: Vec<&Column> = places.iter().map(|place| &table.columns[*place]).collect();
             let values = self.assigned_values(table, &columns, assignment, plan)?;
             for (place, value) in places.into_iter().zip(values) {
+                self.require_permission(
+                    Permission::Update,
+                    table.id,
+                    Some(table.columns[place].id),
+                )?;
                 if row[place].replace(value).is_some() {
                     let name = &table.columns[place].name;
                     bail!(SyntaxError, "multiple assignments to same column \"{name}\"");

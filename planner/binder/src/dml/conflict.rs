@@ -30,6 +30,7 @@ impl Binder<'_> {
         self.add_to_scope(ScopeItem::new("excluded", excluded.collect()))?;
 
         let input = given_rows(stored.iter().chain(&proposed).copied().chain([place]));
+        let input = self.filter_rows(table, input, stored)?;
         let mut plan = self.filtered(input, update.filter.as_ref())?;
         let mut values = self.updated_row(table, stored, &update.assignments, &mut plan)?;
         values.push(Expr::Column(place));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use threescore_plan::{ColumnId, Expr, Node, Plan};
-use threescore_storage::{Column, Identity, Table};
+use threescore_storage::{Column, Identity, Permission, Table};
 use threescore_syntax::{Dml, Insert, Overriding, ast, identifier};
 use threescore_types::{Result, SqlType, Value, array_of, parse_text, sql_error};
 
@@ -21,6 +21,7 @@ impl Binder<'_> {
         table: &Arc<Table>,
         insert: &Insert,
     ) -> Result<Stages> {
+        self.require_on_any(Permission::Insert, table.id, &table.columns)?;
         let (main, columns) = match insert.source.as_deref() {
             None => ((one_row(), Vec::new()), Vec::new()),
             Some(query) => match plain_values(query) {
@@ -70,6 +71,10 @@ impl Binder<'_> {
         if let Some(unfilled) = names.get(count) {
             let error = sql_error!(SyntaxError, "INSERT has more target columns than expressions");
             return Err(error.at(self.position(unfilled.span)));
+        }
+        self.require_on_any(Permission::Insert, table.id, &table.columns)?;
+        for place in &places {
+            self.require_permission(Permission::Insert, table.id, Some(table.columns[*place].id))?;
         }
         Ok(places)
     }

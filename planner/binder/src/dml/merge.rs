@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use threescore_plan::{ColumnId, CompareOp, Expr, Join, JoinKind, Node, Plan};
-use threescore_storage::Table;
+use threescore_storage::{Permission, Table};
 use threescore_syntax::{Dml, Merge, MergeAction, MergeClause, Overriding, ast};
 use threescore_types::{Result, SqlType, Value};
 
@@ -49,7 +49,11 @@ impl Binder<'_> {
                 MergeAction::Insert { columns, overriding, values } => {
                     self.inserted_row(table, columns, *overriding, values)?
                 }
-                MergeAction::Delete | MergeAction::Nothing => continue,
+                MergeAction::Delete => {
+                    self.require_permission(Permission::Delete, table.id, None)?;
+                    continue;
+                }
+                MergeAction::Nothing => continue,
             };
             let is_chosen = Expr::compare(CompareOp::Eq, Expr::Column(chosen), integer(number));
             for (arms, value) in arms.iter_mut().zip(row) {

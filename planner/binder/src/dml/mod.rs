@@ -25,6 +25,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 
 use crate::binder::{Binder, Clause};
 use crate::from::TableScan;
+use crate::masking::{Destination, mask_outputs};
 use crate::query::one_row;
 use crate::{Environment, Field, NamedRelation, Parameters, QualifiedName, resolve_relation};
 
@@ -114,25 +115,36 @@ pub fn bind_dml(
     };
     binder.pop_level();
     let definitions = binder.leave_with(with, one_row());
-    let finish = |(plan, output): Stage| Query {
-        plan: under(definitions.clone(), plan),
-        output,
-        columns: binder.columns.clone(),
+    binder.check_reads()?;
+    // A stage that writes starts with the row. The rest is for later stages, which mask it.
+    let row = |place: usize| match table.columns.get(place) {
+        Some(column) => Destination::Column((table.id, column.id)),
+        None => Destination::Internal,
     };
+    let mut finish = |(plan, output): Stage, destination: &dyn Fn(usize) -> Destination| {
+        let stage = (under(definitions.clone(), plan), output);
+        let (columns, masked) = (&mut binder.columns, &mut binder.protection.masked);
+        let (plan, output) = mask_outputs(stage, columns, masked, destination);
+        Query { plan, output, columns: binder.columns.clone() }
+    };
+    let outside = |_| Destination::Outside;
+    let query = finish(main, if matches!(change, Change::Insert { .. }) { &outside } else { &row });
     let change = match change {
         Change::Insert { columns, conflict } => Change::Insert {
             columns,
             conflict: conflict.map(|conflict| match conflict {
                 Conflict::Skip(keys) => Conflict::Skip(keys),
-                Conflict::Update(key, stage) => Conflict::Update(key, RowQuery(finish(stage))),
+                Conflict::Update(key, stage) => {
+                    Conflict::Update(key, RowQuery(finish(stage, &row)))
+                }
             }),
         },
         Change::Update => Change::Update,
         Change::Delete => Change::Delete,
         Change::Merge => Change::Merge,
     };
-    let returning = returning.map(|(stage, fields)| (RowQuery(finish(stage)), fields));
-    Ok(BoundDml { table, query: finish(main), change, returning })
+    let returning = returning.map(|(stage, fields)| (RowQuery(finish(stage, &outside)), fields));
+    Ok(BoundDml { table, query, change, returning })
 }
 
 /// The table that a statement names as the one to change.
@@ -194,7 +206,13 @@ impl Binder<'_> {
             columns: Vec::new(),
             at: None,
         });
-        self.scan_table(table, alias.as_ref())
+        let scan = self.scan_table(table, alias.as_ref())?;
+        let only_adds = statement.returning.is_empty()
+            && matches!(&statement.action, DmlAction::Insert(it) if it.on_conflict.is_none());
+        if only_adds {
+            return Ok(scan);
+        }
+        Ok(TableScan { plan: self.guard_target(table, scan.plan, &scan.columns)?, ..scan })
     }
 
     /// Binds RETURNING in the present scope, over `row` and those of `others` that it reads, which

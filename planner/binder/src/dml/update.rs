@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use threescore_plan::{Expr, Join, JoinKind, Node};
-use threescore_storage::Table;
+use threescore_storage::{Permission, Table};
 use threescore_syntax::{Assignment, Dml, ast};
 use threescore_types::Result;
 
@@ -20,6 +20,9 @@ impl Binder<'_> {
         from: &[ast::TableWithJoins],
         filter: Option<&ast::Expr>,
     ) -> Result<Stages> {
+        if assignments.is_none() {
+            self.require_permission(Permission::Delete, table.id, None)?;
+        }
         let target = self.scan_target(statement, table)?;
         let (mut plan, mut carried) = (target.plan, Vec::new());
         if !from.is_empty() {

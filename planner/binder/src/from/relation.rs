@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use threescore_plan::{ColumnId, Expr, Node, Plan, Scan, ScanColumn};
-use threescore_storage::{Column, KeyKind, Oid, Table, View, ViewBinding};
+use threescore_storage::{Column, KeyKind, Oid, Permission, Table, View, ViewBinding};
 use threescore_syntax::{ast, identifier, parse_query};
 use threescore_types::{Result, SqlError, SqlType, bail};
 
@@ -41,11 +41,15 @@ impl Binder<'_> {
         let (plan, mut item) = match &found {
             NamedRelation::Table(table) => {
                 let label = alias.map_or_else(|| table.name.clone(), |it| identifier(&it.name));
-                let TableScan { plan, item, .. } = self.scan_as(table, label);
+                self.require_on_any(Permission::Select, table.id, &table.columns)?;
+                let TableScan { plan, item, columns, .. } = self.scan_as(table, label);
+                let plan = self.guard_table(table, plan, &columns)?;
                 (plan, self.as_bound(&name, item, table.id, &table.columns))
             }
             NamedRelation::View(view) => {
-                let relation = self.expand_view(view)?;
+                self.require_on_any(Permission::Select, view.id, &view.columns)?;
+                let relation = self.through_owner(view.owner, |binder| binder.expand_view(view))?;
+                self.guard_columns(view.id, &view.columns, &relation.ids());
                 let (plan, item) = self.as_item(relation, None, None)?;
                 (plan, self.as_bound(&name, item, view.id, &view.columns))
             }

@@ -153,6 +153,7 @@ impl Lowering {
             Node::Window { input, partition, order, calls } => {
                 self.window(input, partition, order, calls, needed)
             }
+            Node::Barrier { input } => self.lower(input, needed),
             Node::Sort { input, keys } => self.sort(input, keys, wanted, needed),
             Node::Limit { input, offset, fetch } => self.limit(input, offset, fetch, needed, rows),
             Node::UnionAll { columns, inputs } => self.union_all(columns, inputs, needed, rows),

@@ -137,7 +137,9 @@ impl<'a> Estimator<'a> {
             Node::Window { input, calls, .. } => {
                 self.define(calls.iter().map(|(id, _)| *id), input.rows)
             }
-            Node::Sort { input, .. } | Node::With { body: input, .. } => input.rows,
+            Node::Sort { input, .. } | Node::Barrier { input } | Node::With { body: input, .. } => {
+                input.rows
+            }
             Node::Limit { input, offset, fetch } => {
                 (input.rows - *offset as f64).min(fetch.map_or(ROWS_MAX, |fetch| fetch as f64))
             }

@@ -59,6 +59,11 @@ impl Pushdown<'_> {
             }
             Node::Join(_) => return self.push_join(plan, predicates),
             Node::UnionAll { .. } => self.push_union(plan, predicates),
+            Node::Barrier { input } => {
+                let (passed, kept) = divide(predicates, |predicate| !predicate.can_fail());
+                self.push(input, passed);
+                kept
+            }
             Node::Sort { input, .. } => return self.push(input, predicates),
             Node::With { id, definition, output, body } => {
                 self.push(body, predicates);

@@ -99,7 +99,8 @@ impl Renumbering<'_, '_> {
                 self.define_cte(id);
                 self.columns(columns.iter_mut().chain(&mut seed.1).chain(&mut step.1));
             }
-            Node::Filter { .. } | Node::Sort { .. } | Node::Limit { .. } => {}
+            Node::Filter { .. } | Node::Barrier { .. } | Node::Sort { .. } | Node::Limit { .. } => {
+            }
         }
         plan.exprs_mut().into_iter().for_each(|expr| self.expr(expr));
         plan.inputs_mut().into_iter().for_each(|input| self.plan(input));

@@ -141,6 +141,10 @@ impl Reader<'_> {
             Ok(ColumnChange::Type { ty, using })
         } else if self.eat("set default") {
             Ok(ColumnChange::Default(Some(Box::new(self.written(Self::expression)?))))
+        } else if self.eat("add masked") {
+            Ok(ColumnChange::Mask(Some(self.masking_function()?)))
+        } else if self.eat("drop masked") {
+            Ok(ColumnChange::Mask(None))
         } else if self.eat("drop default") {
             Ok(ColumnChange::Default(None))
         } else if self.eat("set not null") {

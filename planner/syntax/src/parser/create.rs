@@ -18,19 +18,16 @@ pub(super) const UNSUPPORTED_OBJECTS: &[&str] = &[
     "constraint trigger",
     "conversion",
     "default conversion",
-    "default privileges",
     "domain",
     "event trigger",
     "extension",
     "foreign data wrapper",
     "foreign table",
     "function",
-    "group",
     "language",
     "large object",
     "materialized view",
     "operator",
-    "owned",
     "policy",
     "procedural language",
     "procedure",
@@ -48,7 +45,6 @@ pub(super) const UNSUPPORTED_OBJECTS: &[&str] = &[
     "trigger",
     "trusted",
     "type",
-    "user",
 ];
 
 impl Reader<'_> {

@@ -8,8 +8,10 @@ mod design;
 mod dml;
 mod drop;
 mod errors;
+mod grant;
 mod options;
 mod reader;
+mod roles;
 mod session;
 mod table;
 mod utility;
@@ -22,6 +24,7 @@ use threescore_types::Result;
 
 pub use self::dbcc::parse_name;
 use self::reader::Reader;
+pub use self::roles::principal_name;
 use crate::{Ddl, Parsed, Source, Statement, ast, limits};
 
 /// PostgreSQL's commands that are refused whole.
@@ -30,15 +33,12 @@ const UNSUPPORTED_COMMANDS: &[&str] = &[
     "checkpoint",
     "cluster",
     "do",
-    "grant",
     "import foreign schema",
     "listen",
     "load",
     "notify",
-    "reassign owned",
     "refresh materialized view",
     "reindex",
-    "revoke",
     "security label",
     "prepare transaction",
     "commit prepared",
@@ -102,6 +102,9 @@ impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
         if self.at_query_or_dml() {
             return self.query_or_dml();
+        }
+        if let Some(statement) = self.security()? {
+            return Ok(statement);
         }
         self.refuse("", UNSUPPORTED_COMMANDS)?;
         let unknown = self.mark();

@@ -85,6 +85,7 @@ impl Reader<'_> {
             not_null: None,
             default: None,
             identity: None,
+            mask: None,
             generated: None,
         };
         let mut constraints = Vec::new();
@@ -99,6 +100,8 @@ impl Reader<'_> {
             } else if let Some(wanted) = self.eat_choice(&[("not null", true), ("null", false)]) {
                 let contradicts = column.not_null.replace(wanted) == Some(!wanted);
                 contradicts.then_some("conflicting NULL/NOT NULL declarations")
+            } else if self.eat("masked") {
+                column.mask.replace(self.masking_function()?).map(|_| "multiple masks specified")
             } else if self.eat("default") {
                 let default = self.written(Self::expression)?;
                 column.default.replace(default).map(|_| "multiple default values specified")

@@ -126,6 +126,8 @@ pub struct ColumnDefinition {
     pub not_null: Option<bool>,
     pub default: Option<Written<ast::Expr>>,
     pub identity: Option<IdentityDefinition>,
+    /// The text of MASKED WITH (FUNCTION = ...).
+    pub mask: Option<String>,
     /// The expression of GENERATED ALWAYS AS (...) STORED.
     pub generated: Option<Written<ast::Expr>>,
 }
@@ -289,6 +291,8 @@ pub enum ColumnChange {
         ty: ast::DataType,
         not_null: Option<bool>,
     },
+    /// ADD MASKED with the text of its function, or DROP MASKED.
+    Mask(Option<String>),
     AddIdentity(Box<IdentityDefinition>),
     SetIdentity {
         always: Option<bool>,

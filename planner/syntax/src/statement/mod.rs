@@ -3,6 +3,7 @@
 mod ddl;
 mod design;
 mod dml;
+mod security;
 mod utility;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 pub use ddl::*;
 pub use design::*;
 pub use dml::*;
+pub use security::*;
 pub use utility::*;
 
 use crate::{Source, ast};
@@ -33,6 +35,7 @@ pub enum Statement {
     Ddl(Box<Ddl>),
     /// The DDL that works outside any one database and its transactions.
     Database(DatabaseStatement),
+    Security(Box<Security>),
     Copy(Box<CopyStatement>),
     Transaction(TransactionStatement),
     Lock(Lock),

@@ -134,7 +134,9 @@ fn register_statistics(views: &mut Views) {
 impl Scope<'_> {
     /// A superuser's are everyone's; another login's are its own.
     pub(in crate::system) fn sessions(&self) -> impl Iterator<Item = Arc<SessionState>> + use<> {
-        let (all, own) = (self.is_superuser(self.access.current_role()), self.session.login.id);
-        (self.session.server.sessions().into_iter()).filter(move |it| all || it.login.id == own)
+        let (all, own) = (self.access.rights.actor.powers.superuser, &self.session);
+        let (login, process) = (self.access.rights.actor.powers.login, own.process_id);
+        (own.server.sessions().into_iter())
+            .filter(move |it| all || Some(it.login.id) == login || it.process_id == process)
     }
 }

@@ -17,7 +17,7 @@ pub fn register(views: &mut Views) {
             roleid: oid = role,
             member: oid = member,
             grantor: oid,
-            admin_option: bool = false,
+            admin_option: bool = scope.access.administers(member, role),
         }
     });
     views.add(view! { pg_catalog.pg_tablespace = 1213, |_| for id in [DEFAULT_TABLESPACE] => {
@@ -58,16 +58,16 @@ fn pg_roles() -> SystemView {
     view! { pg_catalog.pg_roles = 12000, |scope| for role in scope.roles() => {
         rolname: name = role.name,
         rolsuper: bool = role.superuser,
-        rolinherit: bool = true,
+        rolinherit: bool = role.inherits,
         rolcreaterole: bool = role.creates_roles,
         rolcreatedb: bool = role.creates_databases,
         rolcanlogin: bool = role.can_login,
         rolreplication: bool = false,
-        rolconnlimit: int4 = -1,
+        rolconnlimit: int4 = role.connection_limit.map_or(-1, i64::from),
         rolpassword: text = "********",
-        rolvaliduntil: timestamptz,
+        rolvaliduntil: timestamptz = role.valid_until,
         rolbypassrls: bool = false,
-        rolconfig: _text,
+        rolconfig: _text = Some(&role.settings).filter(|settings| !settings.is_empty()),
         oid: oid = role.id,
     }}
 }

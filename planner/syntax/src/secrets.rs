@@ -1,0 +1,115 @@
+//! Takes passwords and secrets out of a statement's text, before it is kept or shown anywhere.
+//!
+//! The text need not parse: a mistyped CREATE LOGIN holds a password too.
+
+use std::borrow::Cow;
+
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::Source;
+use crate::dialect::Threescore;
+
+/// A word that ends so announces a secret.
+const KEYWORDS: [&str; 2] = ["password", "secret"];
+const BLANK: &str = "'***'";
+
+/// Blanks the value after PASSWORD or SECRET. A string that holds such a statement is blanked
+/// whole, with all the strings after it, from which the statement may be pieced together.
+pub fn without_secrets(text: &str) -> Cow<'_, str> {
+    if !KEYWORDS.iter().any(|keyword| find_ignoring_case(text, keyword).is_some()) {
+        return text.into();
+    }
+    let (source, mut tokens) = (Source::new(text), Vec::new());
+    let is_whole =
+        Tokenizer::new(&Threescore, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
+    let (mut result, mut scanner) = (String::new(), Scanner::default());
+    for TokenWithSpan { token, span } in &tokens {
+        let written = source.slice(*span).unwrap_or_default();
+        result.push_str(if scanner.is_secret(token, written) { BLANK } else { written });
+    }
+    if !is_whole {
+        result.push_str(BLANK);
+    }
+    result.into()
+}
+
+#[derive(Default)]
+struct Scanner {
+    /// The last word was a keyword.
+    announced: bool,
+    /// The statement is about a login, so that even a value without quotes is a password.
+    about_login: bool,
+    in_dynamic_sql: bool,
+}
+
+impl Scanner {
+    fn is_secret(&mut self, token: &Token, written: &str) -> bool {
+        match token {
+            Token::Whitespace(_) | Token::Eq => false,
+            Token::SemiColon => {
+                *self = Self { in_dynamic_sql: self.in_dynamic_sql, ..Self::default() };
+                false
+            }
+            Token::Word(word) if !(self.announced && self.about_login) => {
+                let word = word.value.to_ascii_lowercase();
+                self.about_login |= ["login", "user", "role"].contains(&word.as_str());
+                self.announced = KEYWORDS.iter().any(|keyword| word.ends_with(keyword));
+                false
+            }
+            _ if written.len() > 1 && written.ends_with(['\'', '$']) => {
+                self.in_dynamic_sql |= holds_secret(written);
+                self.announced || self.in_dynamic_sql
+            }
+            _ => std::mem::take(&mut self.announced) && self.about_login,
+        }
+    }
+}
+
+/// Whether a quoted string has a keyword that is given a value.
+fn holds_secret(written: &str) -> bool {
+    let inside = written[..written.len() - 1].to_ascii_lowercase();
+    KEYWORDS.iter().any(|keyword| {
+        let mut tails = inside.split(keyword).skip(1);
+        tails.any(|tail| tail.trim_start().starts_with(['=', '\'', '\\', '$']))
+    })
+}
+
+fn find_ignoring_case(text: &str, word: &str) -> Option<usize> {
+    text.as_bytes().windows(word.len()).position(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_secrets;
+
+    #[test]
+    fn no_spelling_of_a_password_survives() {
+        for text in [
+            "CREATE LOGIN l WITH PASSWORD = 'hunter2'",
+            "create role r password /* x */ E'hunter2' login",
+            "ALTER LOGIN l WITH PASSWORD = N'hunter2' OLD_PASSWORD = 'hunter2'",
+            "ALTER USER u PASSWORD $x$hunter2$x$",
+            "ALTER USER u PASSWORD 'a'\n'hunter2'",
+            "CREATE LOGIN l WITH PASSWORD = hunter2",
+            "CREATE LOGIN l WITH PASSWORD = \"hunter2\"",
+            "CREATE LOGIN l WITH PASSWORD = 'hunter2",
+            "EXEC('CREATE LOGIN l WITH PASSWORD = ''hunter2''')",
+            "EXEC('CREATE LOGIN l WITH PASSWORD = ''' + 'hunter2' + '''')",
+            "DECLARE @password = 'hunter2'",
+            "CREATE CREDENTIAL c WITH IDENTITY = 'i', SECRET = 'hunter2'",
+        ] {
+            let shown = without_secrets(text);
+            assert!(!shown.contains("hunter2") && shown.contains("'***'"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn the_rest_of_a_statement_stays() {
+        let innocent = "SELECT /* password ' */ secret, 'top secret' FROM passwords WHERE a = 'b'";
+        assert_eq!(without_secrets(innocent), innocent);
+        assert_eq!(
+            without_secrets("CREATE ROLE r PASSWORD 'p' VALID UNTIL 'infinity'"),
+            "CREATE ROLE r PASSWORD '***' VALID UNTIL 'infinity'"
+        );
+    }
+}
