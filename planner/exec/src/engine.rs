@@ -70,10 +70,10 @@ impl Engine {
             threads: self.threads,
             stopped: AtomicBool::new(false),
         });
-        let is_constant = is_constant(&query.plan);
+        let is_brief = is_brief(&query.plan, reader);
         let columns = Arc::new(query.columns);
         let root = lower::lower_query(query.plan, &query.output, &columns, reader, &run)?;
-        Ok(Prepared { root, columns, is_constant })
+        Ok(Prepared { root, columns, is_brief })
     }
 }
 
@@ -86,29 +86,35 @@ impl Drop for Engine {
     }
 }
 
-/// Whether the plan only returns values that are already known.
-fn is_constant(plan: &Plan) -> bool {
-    let known = |expr: &Expr| matches!(expr, Expr::Constant(..) | Expr::Column(_));
-    match &*plan.node {
-        Node::Values { rows, .. } => rows.iter().flatten().all(known),
-        Node::Project { input, columns } => {
-            columns.iter().all(|(_, expr)| known(expr)) && is_constant(input)
+/// Whether the plan reads few rows and cannot multiply them or sleep.
+fn is_brief(plan: &Plan, reader: &Reader) -> bool {
+    let reads_little = match &*plan.node {
+        Node::Scan(scan) => reader.rows(&scan.table) <= BATCH_ROWS as u64,
+        Node::Batches { batches, .. } => {
+            batches.iter().map(|batch| batch.num_rows()).sum::<usize>() <= BATCH_ROWS
         }
+        Node::Values { .. } => true,
+        Node::Filter { input, .. }
+        | Node::Project { input, .. }
+        | Node::Aggregate { input, .. }
+        | Node::Sort { input, .. }
+        | Node::Limit { input, .. } => is_brief(input, reader),
         _ => false,
-    }
+    };
+    reads_little && !plan.exprs().into_iter().any(Expr::is_volatile)
 }
 
 /// A query that is ready to run, once.
 pub struct Prepared {
     root: Step,
     columns: Arc<Columns>,
-    is_constant: bool,
+    is_brief: bool,
 }
 
 impl Prepared {
     /// Starts the query. Dropping the stream stops it.
     pub fn run(&self) -> Result<BatchStream> {
-        if self.is_constant {
+        if self.is_brief && self.root.partitions == 1 {
             // Handing this to another thread would cost more than the work.
             return Ok(self.root.stream(0));
         }
