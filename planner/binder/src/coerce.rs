@@ -7,7 +7,7 @@ use threescore_functions::{
 };
 use threescore_plan::Expr;
 use threescore_syntax::Span;
-use threescore_types::{Result, SqlError, SqlType, Value, decimal, parse_text, sql_error};
+use threescore_types::{Reg, Result, SqlError, SqlType, Value, decimal, parse_text, sql_error};
 
 use crate::binder::Binder;
 
@@ -66,6 +66,9 @@ impl Binder<'_> {
             Expr::Constant(..) => return Ok(Expr::null(ty.clone())),
             _ => return Err(SqlError::internal("an expression has no type")),
         };
+        if *ty == SqlType::Reg(Reg::Class) {
+            return Ok(Expr::Constant(self.relation_constant(&text)?, ty.clone()));
+        }
         // An explicit cast cuts a string that input would refuse as too long.
         let cuts = coercion == Coercion::Explicit && ty.element().unwrap_or(ty).is_string();
         let ty = if cuts { ty.without_modifier() } else { ty.clone() };

@@ -67,7 +67,8 @@ impl<'a> Arbiter<'a> {
         }
         let places = (0..).zip(&stored_ids).filter_map(|(place, id)| id.and(Some(place)));
         let places = Int64Array::from_iter_values(places);
-        let mut input = self.before.fetch(&table, &ids)?;
+        // An earlier part of the statement's WITH may have written them.
+        let mut input = self.context.transaction.reader().fetch(&table, &ids)?;
         input.extend_from_slice(take_record_batch(&rows, &places)?.columns());
         input.push(Arc::new(places));
         let query = update.over(vec![batch_of(input, ids.len())?]);

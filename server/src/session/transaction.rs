@@ -225,6 +225,12 @@ impl Session {
             }
             TransactionStatement::SetModes(modes) => {
                 self.expect_block("SET TRANSACTION");
+                let isolation = self.state.settings.lock().modes().isolation;
+                let is_new = modes.isolation.is_some_and(|wanted| wanted != isolation);
+                if is_new && !self.block().savepoints.is_empty() {
+                    let command = "SET TRANSACTION ISOLATION LEVEL";
+                    bail!(ActiveSqlTransaction, "{command} must not be called in a subtransaction");
+                }
                 self.state.settings.lock().set_modes(*modes).map(|()| "SET")
             }
             TransactionStatement::SetDefaultModes(modes) => {

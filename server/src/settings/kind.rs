@@ -60,13 +60,14 @@ impl Kind {
                     .to_string()
             }
             Self::Milliseconds | Self::Memory => {
-                let units = if matches!(self, Self::Memory) { MEMORY_UNITS } else { TIME_UNITS };
+                let units = self.units();
                 let count = quantity(value, units).ok_or_else(|| {
                     let names: Vec<_> = units.iter().rev().map(|(name, _)| *name).collect();
                     invalid().hint(format!("Valid units for this parameter: {}.", names.join(", ")))
                 })?;
                 show_quantity(in_range(count, 0, i32::MAX, name)?, units)
             }
+            Self::Choice(_) if is_lacking(name, value) => return Err(unsupported(setting, value)),
             Self::Choice(choices) => (choices.iter())
                 .find(|choice| choice.eq_ignore_ascii_case(value))
                 .map(|choice| (*choice).to_owned())
@@ -93,16 +94,40 @@ impl Kind {
         })
     }
 
+    fn units(self) -> Units {
+        match self {
+            Self::Milliseconds => TIME_UNITS,
+            Self::Memory => MEMORY_UNITS,
+            _ => &[],
+        }
+    }
+
+    /// The unit of a bare number.
+    pub fn unit(self) -> Option<&'static str> {
+        self.units().iter().find(|(_, scale)| *scale == 1.0).map(|(name, _)| *name)
+    }
+
+    /// A shown value as a count of that unit.
+    pub fn count(self, shown: &str) -> Option<f64> {
+        self.unit().and_then(|_| quantity(shown, self.units()))
+    }
+
     /// The name of the type, as `pg_settings` has it.
     pub fn type_name(self) -> &'static str {
         match self {
             Self::Boolean => "bool",
-            Self::Integer(..) | Self::Milliseconds => "integer",
+            Self::Integer(..) | Self::Milliseconds | Self::Memory => "integer",
             Self::Choice(_) => "enum",
             Self::OnlyDefault(kind) => kind.type_name(),
             _ => "string",
         }
     }
+}
+
+/// Whether PostgreSQL has this choice, and we do not.
+fn is_lacking(name: &str, value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    matches!((name, value.as_str()), ("IntervalStyle", "sql_standard" | "postgres_verbose"))
 }
 
 fn unsupported(setting: &Definition, value: &str) -> SqlError {
@@ -123,10 +148,6 @@ fn in_range(number: f64, least: i32, most: i32, name: &str) -> Result<i32> {
         );
     }
     Ok(number as i32)
-}
-
-pub fn milliseconds(value: &str) -> Option<f64> {
-    quantity(value, TIME_UNITS)
 }
 
 fn quantity(value: &str, units: Units) -> Option<f64> {
@@ -150,7 +171,7 @@ fn show_quantity(count: i32, units: Units) -> String {
 
 /// A time limit from its shown form, in which 0 is none.
 pub fn time_limit(value: &str) -> Option<Duration> {
-    milliseconds(value)
+    quantity(value, TIME_UNITS)
         .filter(|count| *count > 0.0)
         .map(|count| Duration::from_millis(count as u64))
 }

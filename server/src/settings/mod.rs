@@ -15,7 +15,7 @@ use threescore_syntax::TransactionModes;
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
 
 pub use definitions::{DEFINITIONS, Definition, REPORTED};
-pub use kind::{Kind, milliseconds, on_or_off, split_names};
+pub use kind::{Kind, on_or_off, split_names};
 pub use values::{Modes, Values, isolation_name};
 
 /// Settings with a dot in their name that a session may invent.

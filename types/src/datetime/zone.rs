@@ -90,8 +90,12 @@ impl Zone {
     fn from_posix(name: &str) -> Option<Self> {
         let name = name.to_ascii_uppercase();
         let unnamed = !name.starts_with(|first: char| first == '<' || first.is_ascii_alphabetic());
-        let rule =
-            if unnamed { format!("<{}>{name}", name.replace(':', "")) } else { name.clone() };
+        // The library takes no colon in an abbreviation, such as `<+05:30>`.
+        let (label, rest) = name.split_at(name.find('>').unwrap_or(0));
+        let rule = match unnamed {
+            true => format!("<{}>{name}", name.replace(':', "")),
+            false => label.replace(':', "") + rest,
+        };
         let rules = (TimeZone::posix(&rule))
             .or_else(|_| TimeZone::posix(&format!("{rule}{DEFAULT_POSIX_RULE}")))
             .or_else(|_| TimeZone::posix(&format!("UTC{name}")))

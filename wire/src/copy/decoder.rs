@@ -100,9 +100,12 @@ impl Decoder {
             };
             if let Err(mut fault) = result {
                 fault.line = lines_before(start);
+                let line = text[start..].split(['\r', '\n']).next().unwrap_or_default();
                 if fault.place.is_empty() {
-                    let line = text[start..].split(['\r', '\n']).next().unwrap_or_default();
                     fault.place = format!(": \"{}\"", shortened(line));
+                }
+                if let Some(hint) = self.likely_cause(line) {
+                    fault.error = fault.error.hint(hint);
                 }
                 return Err(fault);
             }
@@ -113,6 +116,23 @@ impl Decoder {
             false => lines_at(&bytes, &starts, block.line_end),
         };
         Ok(Decoded { batch, lines, row_lines, ends_data: !fields.is_finished() })
+    }
+
+    /// What a bad line suggests about the file as a whole.
+    fn likely_cause(&self, line: &str) -> Option<String> {
+        let delimiter = char::from(self.options.delimiter);
+        if line.trim().is_empty() {
+            return Some("The line is blank, and every line is a row. Remove it.".into());
+        }
+        let mut values = line.split(delimiter).map(|value| value.trim_matches('"'));
+        if self.columns.iter().all(|column| values.next() == Some(column.name.as_str())) {
+            return Some("The line names the columns. HEADER skips a file's first line.".into());
+        }
+        let others = [(';', "';'"), ('\t', "E'\\t'"), ('|', "'|'"), (',', "','")];
+        let gaps = self.columns.len().checked_sub(1).filter(|gaps| *gaps > 0)?;
+        let fits = |separator: char| line.matches(separator).count() >= gaps;
+        let (_, other) = others.iter().find(|(other, _)| fits(*other) && !fits(delimiter))?;
+        Some(format!("The line would have enough values with DELIMITER {other}."))
     }
 
     fn read_header(&self, fields: &mut Fields) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_plan::{ColumnId, Expr, Node, Plan, Scan, ScanColumn};
 use threescore_storage::{Column, KeyKind, Oid, Permission, Table, View, ViewBinding};
 use threescore_syntax::{ast, identifier, parse_query};
-use threescore_types::{Result, SqlError, SqlType, bail};
+use threescore_types::{Reg, Result, SqlError, SqlType, Value, bail, parse_text};
 
 use crate::binder::{Binder, Level, Provenance};
 use crate::names::SYSTEM_SCHEMA;
@@ -97,6 +97,25 @@ impl Binder<'_> {
             return Ok(Some(NamedRelation::System(system)));
         }
         find_relation(name, self.environment)
+    }
+
+    /// Reads a `regclass` literal. A view holds on to a sequence that it names so, as in `nextval`.
+    pub(crate) fn relation_constant(&mut self, text: &str) -> Result<Value> {
+        let name = vec![text.to_owned()];
+        let catalog = self.environment.catalog();
+        let is_sequence = |id: Oid| catalog.sequence(id).is_some();
+        let mut bindings = self.stored.as_ref().unwrap_or(&self.named_relations).iter();
+        if let Some(known) = bindings.find(|it| it.name == name && is_sequence(it.relation)) {
+            return Ok(Value::Int(known.relation.into()));
+        }
+        let value = parse_text(text, &SqlType::Reg(Reg::Class), &self.environment.context().style)?;
+        if let (Value::Int(id), None) = (&value, &self.stored)
+            && is_sequence(*id as Oid)
+        {
+            let (relation, columns, used) = (*id as Oid, Vec::new(), Vec::new());
+            self.named_relations.push(ViewBinding { name, relation, columns, used, awaited: None });
+        }
+        Ok(value)
     }
 
     /// A view sees the columns that a relation had when the view was made, under their names of

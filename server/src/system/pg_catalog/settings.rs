@@ -3,7 +3,7 @@
 use threescore_types::datetime::{self, Zone};
 use threescore_types::{Interval, Value};
 
-use crate::settings::{Definition, Kind, milliseconds};
+use crate::settings::{Definition, Kind};
 use crate::system::{Scope, SystemView, Views, view};
 
 pub fn register(views: &mut Views) {
@@ -39,7 +39,7 @@ fn pg_settings() -> SystemView {
     view! { pg_catalog.pg_settings = 12104, |scope| for setting in settings(scope) => {
         name: text = setting.definition.name,
         setting: text = setting.in_units(&setting.value),
-        unit: text = matches!(setting.kind, Kind::Milliseconds).then_some("ms"),
+        unit: text = setting.kind.unit(),
         category: text,
         short_desc: text = setting.definition.description,
         extra_desc: text,
@@ -71,8 +71,7 @@ fn settings(scope: &Scope) -> Vec<Setting> {
 
 impl Setting {
     fn in_units(&self, shown: &str) -> String {
-        let count = matches!(self.kind, Kind::Milliseconds).then(|| milliseconds(shown)).flatten();
-        count.map_or_else(|| shown.to_owned(), |count| count.to_string())
+        self.kind.count(shown).map_or_else(|| shown.to_owned(), |count| count.to_string())
     }
 
     fn boot_value(&self) -> &str {
@@ -92,7 +91,7 @@ impl Setting {
     fn range(&self) -> Option<(i32, i32)> {
         match self.kind {
             Kind::Integer(least, most) => Some((least, most)),
-            Kind::Milliseconds => Some((0, i32::MAX)),
+            Kind::Milliseconds | Kind::Memory => Some((0, i32::MAX)),
             _ => None,
         }
     }
