@@ -10,6 +10,7 @@ mod differential;
 mod interruption;
 mod lifecycle;
 mod login;
+mod physical;
 mod protocol;
 mod sql;
 mod tls;

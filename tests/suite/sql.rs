@@ -17,7 +17,7 @@ const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 
 async fn run_on_threescore(file: &str) {
     let server = Server::start();
-    run_file(file, server.connect().await).await;
+    run_file(file, Connection(server.connect().await)).await;
 }
 
 #[tokio::test]
@@ -25,19 +25,19 @@ async fn expected_answers_are_those_of_postgresql() {
     let oracle = Oracle::start();
     for file in include!(concat!(env!("OUT_DIR"), "/sql_paths.rs")) {
         if Path::new(file).starts_with("sql/postgres") {
-            run_file(file, oracle.new_database().await).await;
+            run_file(file, Connection(oracle.new_database().await)).await;
         }
     }
 }
 
 /// Goes on after a failure, so that one run shows them all.
-async fn run_file(file: &str, client: Client) {
+pub async fn run_file(file: &str, client: impl AsyncDB<Error = DbError> + Send) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
     let records = sqllogictest::parse_file(path).unwrap_or_else(|error| panic!("{error}"));
     let mut client = Some(client);
     let mut runner = Runner::new(move || {
         let client = client.take().expect("a file has one connection");
-        async { Ok(Connection(client)) }
+        async { Ok(client) }
     });
     runner.with_validator(same_rows);
     runner.with_column_validator(|actual, expected| actual.len() == expected.len());
@@ -55,7 +55,7 @@ fn same_rows(normalize: Normalizer, actual: &[Vec<String>], expected: &[String])
     actual.iter().map(|row| normalize(&row.join(" "))).eq(expected.iter().map(normalize))
 }
 
-struct Connection(Client);
+pub struct Connection(pub Client);
 
 #[async_trait]
 impl AsyncDB for Connection {
