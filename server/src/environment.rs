@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{Environment, Guard, SystemRelation};
-use threescore_functions::{Context, SessionInfo};
+use threescore_binder::{Environment, FunctionBody, Guard, SystemRelation};
+use threescore_functions::{Context, Kernel, SessionInfo};
 use threescore_storage::{Catalog, Oid, Permission, Sequence, Transaction};
-use threescore_types::{Result, SqlError, sql_error};
+use threescore_types::{Collation, Result, SqlError, SqlType, Value, sql_error};
 
 use crate::security::{self, StatementGuard, StatementSecurity};
 use crate::session::SessionState;
@@ -200,6 +200,22 @@ impl Environment for SessionEnvironment {
 
     fn guard(&self) -> Option<&dyn Guard> {
         self.guard.as_ref().map(|guard| guard as _)
+    }
+
+    fn default_collation(&self) -> Option<Collation> {
+        self.viewpoint.session.collation
+    }
+
+    fn variable(&self, name: &str) -> Option<(Value, SqlType)> {
+        self.viewpoint.session.variable(name)
+    }
+
+    fn routine_schema(&self) -> Option<Oid> {
+        self.viewpoint.session.procedure_schema()
+    }
+
+    fn interpreter(&self, body: FunctionBody) -> Result<Kernel> {
+        Ok(crate::routine::kernel(body))
     }
 
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {

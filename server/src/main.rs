@@ -10,6 +10,7 @@ mod ddl;
 mod dml;
 mod environment;
 mod first_start;
+mod routine;
 mod security;
 mod serve;
 mod server;

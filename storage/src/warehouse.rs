@@ -53,6 +53,9 @@ pub struct DatabaseInfo {
     /// Microseconds since 1970. `master` has none.
     #[serde(default)]
     pub created: Option<i64>,
+    /// The name of one of SQL Server's collations, if text has one unless told otherwise.
+    #[serde(default)]
+    pub collation: Option<String>,
 }
 
 pub struct Warehouse {
@@ -101,6 +104,7 @@ impl Warehouse {
             owner: FIRST_LOGIN,
             comment: None,
             created: None,
+            collation: None,
         });
         for id in directory.database_folders()? {
             if databases.values().all(|database| database.id != id) {
@@ -174,7 +178,7 @@ impl Warehouse {
         self.databases.read().get(if name == MASTER_ALIAS { MASTER } else { name }).cloned()
     }
 
-    pub fn create_database(&self, name: &str, owner: Oid) -> Result<()> {
+    pub fn create_database(&self, name: &str, owner: Oid, collation: Option<String>) -> Result<()> {
         let _turn = self.open.lock();
         if self.database(name).is_some() {
             bail!(DuplicateDatabase, "database \"{name}\" already exists");
@@ -187,6 +191,7 @@ impl Warehouse {
             owner,
             comment: None,
             created: Some(threescore_types::datetime::now()),
+            collation,
         })
     }
 

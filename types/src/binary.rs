@@ -186,7 +186,8 @@ impl<'a> Input<'a> {
 
     fn value(&mut self, ty: &SqlType) -> Result<Value> {
         Ok(match ty {
-            SqlType::Bool => Value::Bool(self.take()? != [0]),
+            SqlType::Bool | SqlType::Bit => Value::Bool(self.take()? != [0]),
+            SqlType::TinyInt => Value::Int(crate::fit_tinyint(self.int2()?)?.into()),
             SqlType::Int2 => Value::Int(self.int2()?.into()),
             SqlType::Int4 => Value::Int(self.int4()?.into()),
             SqlType::Int8 => Value::Int(self.int8()?),
@@ -202,6 +203,7 @@ impl<'a> Input<'a> {
             | SqlType::Text
             | SqlType::Varchar(_)
             | SqlType::Char(_)
+            | SqlType::Collated(..)
             | SqlType::Name
             | SqlType::Void => Value::Text(fit_text(self.text()?, ty)?.to_string()),
             SqlType::Json => {

@@ -165,7 +165,7 @@ impl ColumnBuilder {
                     None => decimal::parse(text, Some(*target))?.as_i128() as i64,
                 });
             }
-            (Values::Text(values), SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_)) => {
+            (Values::Text(values), _) if ty.is_string() => {
                 values.append_value(fit_text(text, ty)?);
             }
             _ => return self.push_value(&parse_text(text, ty, style)?),

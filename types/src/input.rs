@@ -14,7 +14,8 @@ pub const NAME_BYTES_MAX: usize = 63;
 /// Reads one value, applying the type's modifier as an assignment does.
 pub fn parse_text(text: &str, ty: &SqlType, style: &TextStyle) -> Result<Value> {
     Ok(match ty {
-        SqlType::Bool => Value::Bool(parse_bool(text)?),
+        SqlType::Bool | SqlType::Bit => Value::Bool(parse_bool(text)?),
+        SqlType::TinyInt => Value::Int(fit_tinyint(parse_integer(text, ty)?)?.into()),
         SqlType::Int2 => Value::Int(parse_integer::<i16>(text, ty)?.into()),
         SqlType::Int4 => Value::Int(parse_integer::<i32>(text, ty)?.into()),
         SqlType::Int8 => Value::Int(parse_integer(text, ty)?),
@@ -25,6 +26,7 @@ pub fn parse_text(text: &str, ty: &SqlType, style: &TextStyle) -> Result<Value> 
         | SqlType::Text
         | SqlType::Varchar(_)
         | SqlType::Char(_)
+        | SqlType::Collated(..)
         | SqlType::Name
         | SqlType::CatalogChar
         | SqlType::Void => Value::Text(fit_text(text, ty)?.to_string()),
@@ -74,7 +76,7 @@ pub(crate) fn trim_space(text: &str) -> &str {
 pub fn fit_text<'a>(text: &'a str, ty: &SqlType) -> Result<&'a str> {
     let kept = truncate_text(text, ty);
     if kept.len() < text.len()
-        && matches!(ty, SqlType::Varchar(_) | SqlType::Char(_))
+        && matches!(ty.plain(), SqlType::Varchar(_) | SqlType::Char(_))
         && text.as_bytes()[kept.len()..].iter().any(|byte| *byte != b' ')
     {
         bail!(StringDataRightTruncation, "value too long for type {ty}");
@@ -91,7 +93,7 @@ pub fn truncate_text<'a>(text: &'a str, ty: &SqlType) -> &'a str {
         }
         _ => text,
     };
-    match ty {
+    match ty.plain() {
         SqlType::Varchar(length) => prefix(length),
         SqlType::Char(length) => prefix(length).trim_end_matches(' '),
         SqlType::Name => &text[..text.floor_char_boundary(NAME_BYTES_MAX)],
@@ -99,6 +101,14 @@ pub fn truncate_text<'a>(text: &'a str, ty: &SqlType) -> &'a str {
         SqlType::Void => "",
         _ => text,
     }
+}
+
+#[inline]
+pub fn fit_tinyint(value: i16) -> Result<i16> {
+    if u8::try_from(value).is_err() {
+        bail!(NumericValueOutOfRange, "value \"{value}\" is out of range for type tinyint");
+    }
+    Ok(value)
 }
 
 /// Accepts any prefix that tells the words apart.

@@ -2,6 +2,7 @@
 
 mod binary;
 mod builder;
+mod collation;
 pub mod datetime;
 pub mod decimal;
 mod error;
@@ -19,9 +20,11 @@ mod value;
 
 pub use binary::{BinaryWriter, parse_binary};
 pub use builder::ColumnBuilder;
+pub use collation::{Collation, CollationOrigin};
 pub use error::{Notice, Result, Severity, SqlError};
 pub use input::{
-    NAME_BYTES_MAX, fit_text, parse_escaped_bytes, parse_hex, parse_text, truncate_text,
+    NAME_BYTES_MAX, fit_text, fit_tinyint, parse_escaped_bytes, parse_hex, parse_text,
+    truncate_text,
 };
 pub use output::{TextWriter, format_value, write_text};
 pub use quote::{quote_identifier, quote_literal};

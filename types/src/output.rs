@@ -118,7 +118,7 @@ fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
 
 /// The length to which output is filled with spaces.
 pub(crate) fn padded_width(ty: &SqlType) -> usize {
-    match ty {
+    match ty.plain() {
         SqlType::Char(Some(length)) => *length as usize,
         _ => 0,
     }

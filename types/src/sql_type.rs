@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::Collation;
+
 /// A type with its modifier. Catalog objects store it as JSON, so variant names are frozen.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
@@ -49,6 +51,13 @@ pub enum SqlType {
     /// Arrays counted from 0 that print with spaces, as in `pg_index`.
     Int2Vector,
     OidVector,
+    /// This and the next two are T-SQL's: a [plain](Self::plain) type with a further rule.
+    /// A smallint from 0 to 255.
+    TinyInt,
+    /// A boolean that converts to and from numbers.
+    Bit,
+    /// A string type that compares under a collation.
+    Collated(Arc<SqlType>, Collation),
 }
 
 /// Digits in all, and digits after the point: `scale <= precision <= 38`.
@@ -89,7 +98,17 @@ impl SqlType {
     }
 
     pub fn array_of(element: SqlType) -> Self {
-        Self::Array(Arc::new(element))
+        Self::Array(Arc::new(element.plain().clone()))
+    }
+
+    /// The PostgreSQL type that holds the values, and that clients are told of.
+    pub fn plain(&self) -> &SqlType {
+        match self {
+            Self::TinyInt => &Self::Int2,
+            Self::Bit => &Self::Bool,
+            Self::Collated(string, _) => string,
+            _ => self,
+        }
     }
 
     /// The type of the elements, if this is an array.
@@ -105,8 +124,8 @@ impl SqlType {
     /// The one Arrow type in which values of this type travel.
     pub fn arrow(&self) -> DataType {
         match self {
-            Self::Bool => DataType::Boolean,
-            Self::Int2 => DataType::Int16,
+            Self::Bool | Self::Bit => DataType::Boolean,
+            Self::Int2 | Self::TinyInt => DataType::Int16,
             Self::Int4 => DataType::Int32,
             Self::Int8 | Self::Oid | Self::Reg(_) => DataType::Int64,
             Self::Float4 => DataType::Float32,
@@ -123,6 +142,7 @@ impl SqlType {
             | Self::Text
             | Self::Varchar(_)
             | Self::Char(_)
+            | Self::Collated(..)
             | Self::Json
             | Self::Jsonb
             | Self::Void

@@ -57,7 +57,7 @@ impl SqlType {
     }
 
     fn entry(&self) -> Option<&'static Entry> {
-        let bare = self.without_modifier();
+        let bare = self.plain().without_modifier();
         BASE_TYPES.iter().find(|entry| entry.0 == bare)
     }
 
@@ -93,7 +93,7 @@ impl SqlType {
 
     /// The modifier as `pg_attribute` and the protocol encode it; -1 for none.
     pub fn typmod(&self) -> i32 {
-        match self {
+        match self.plain() {
             Self::Numeric(Some(decimal)) => {
                 (i32::from(decimal.precision) << 16 | i32::from(decimal.scale)) + HEADER_BYTES
             }
@@ -123,6 +123,9 @@ impl SqlType {
             Self::Timestamp(_) => Self::Timestamp(digits),
             Self::TimestampTz(_) => Self::TimestampTz(digits),
             Self::Array(element) => Self::array_of(element.with_typmod(typmod)),
+            Self::Collated(string, _) => {
+                string.with_typmod(typmod).with_collation(self.collation())
+            }
             other => other.clone(),
         }
     }
@@ -134,7 +137,7 @@ impl SqlType {
 
     /// `pg_type.typlen`: bytes in PostgreSQL, or negative when they vary.
     pub fn size(&self) -> i16 {
-        match self {
+        match self.plain() {
             Self::Bool | Self::CatalogChar => 1,
             Self::Int2 => 2,
             Self::Int4 | Self::Float4 | Self::Date | Self::Oid | Self::Reg(_) | Self::Void => 4,
@@ -148,7 +151,7 @@ impl SqlType {
     }
 
     pub fn is_integer(&self) -> bool {
-        matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
+        matches!(self.plain(), Self::Int2 | Self::Int4 | Self::Int8)
     }
 
     pub fn is_float(&self) -> bool {
@@ -162,7 +165,7 @@ impl SqlType {
 
     /// In PostgreSQL's string category.
     pub fn is_string(&self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
+        matches!(self.plain(), Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
     }
 }
 
@@ -185,6 +188,9 @@ impl fmt::Display for SqlType {
             Self::Numeric(Some(decimal)) => {
                 return write!(f, "numeric({},{})", decimal.precision, decimal.scale);
             }
+            Self::TinyInt => ("tinyint", None, ""),
+            Self::Bit => ("bit", None, ""),
+            Self::Collated(string, _) => return write!(f, "{string}"),
             Self::Array(element) => return write!(f, "{element}[]"),
             _ => return f.write_str(&self.catalog_name()),
         };

@@ -16,6 +16,11 @@ impl Client {
         &mut self.channel.outbox
     }
 
+    /// Sends what has been written so far, for a script that may run on for long.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.channel.flush().await
+    }
+
     /// Sends a batch as DataRows. Waits for a slow client, so memory stays constant.
     pub async fn send_rows(
         &mut self,

@@ -43,6 +43,7 @@ pub(crate) struct Binder<'a> {
     /// Equal values get one `Let` column, so that equal expressions compare equal.
     pub let_columns: HashMap<Expr, ColumnId>,
     pub protection: Protection,
+    pub tsql: crate::tsql::State,
     depth: usize,
 }
 
@@ -71,6 +72,10 @@ pub(crate) struct Level {
     pub aggregates: Aggregates,
     pub windows: Windows,
     pub set_calls: SetCalls,
+    /// The brackets at the end of the select item being bound, until they are taken as its alias.
+    pub possible_alias: Option<Span>,
+    /// The next item of FROM follows APPLY.
+    pub applying: bool,
 }
 
 /// Where an expression stands, which decides what it may contain.
@@ -101,6 +106,8 @@ pub(crate) enum Clause {
     Generated,
     Using,
     Argument,
+    /// An expression of a script or a function.
+    Script,
 }
 
 impl Clause {
@@ -129,6 +136,7 @@ impl Clause {
             Self::Generated => "column generation expressions",
             Self::Using => "transform expressions",
             Self::Argument => "EXECUTE parameters",
+            Self::Script => "IF, WHILE, SET or RETURN",
         }
     }
 
@@ -185,6 +193,7 @@ impl<'a> Binder<'a> {
             parameter_columns: HashMap::new(),
             let_columns: HashMap::new(),
             protection: Protection::default(),
+            tsql: Default::default(),
             depth: 0,
         }
     }

@@ -60,7 +60,7 @@ impl Binder<'_> {
             Expr::Constant(Value::Text(text), _) => text,
             Expr::Column(id) if self.parameter_numbers.contains_key(&id) => {
                 let number = self.parameter_numbers[&id];
-                self.parameters.infer(number, ty.without_modifier())?;
+                self.parameters.infer(number, ty.with_collation(None).without_modifier())?;
                 return self.parameter(number);
             }
             Expr::Constant(..) => return Ok(Expr::null(ty.clone())),
@@ -115,14 +115,14 @@ impl Binder<'_> {
 
     /// Makes text of what has no type yet.
     pub(crate) fn settle(&mut self, expr: Expr) -> Result<Expr> {
-        self.settle_like(expr, &SqlType::Text)
+        self.settle_like(expr, &SqlType::Unknown)
     }
 
     /// Gives what has no type yet the type of a neighbour, but not its length or scale.
     pub(crate) fn settle_like(&mut self, expr: Expr, neighbour: &SqlType) -> Result<Expr> {
         match (&expr, neighbour) {
             _ if self.ty(&expr) != SqlType::Unknown => Ok(expr),
-            (_, SqlType::Unknown) => self.convert(expr, &SqlType::Text),
+            (_, SqlType::Unknown) => self.convert(expr, &self.text_type()),
             (Expr::Constant(Value::Null, _), _) => Ok(Expr::null(neighbour.clone())),
             (Expr::Constant(Value::Text(text), _), SqlType::Numeric(_)) => {
                 match decimal::literal(text.trim()) {
@@ -173,7 +173,7 @@ impl Binder<'_> {
                 _ => Some(ty),
             };
         }
-        Ok(common.unwrap_or(SqlType::Text))
+        Ok(common.unwrap_or_else(|| self.text_type()))
     }
 
     /// The form of a value in which Arrow's equality and order are SQL's.
@@ -219,7 +219,12 @@ impl Binder<'_> {
     }
 
     /// A call on constants becomes a constant. If it fails it stays a call, as it may never run.
-    fn fold(&self, function: Arc<ScalarFunction>, arguments: Vec<Expr>, up_to: Volatility) -> Expr {
+    pub(crate) fn fold(
+        &self,
+        function: Arc<ScalarFunction>,
+        arguments: Vec<Expr>,
+        up_to: Volatility,
+    ) -> Expr {
         let constant = |argument: &Expr| match argument {
             Expr::Constant(value, _) => Some(value.clone()),
             _ => None,

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use threescore_functions::Context;
+use threescore_functions::{Context, Kernel};
 use threescore_storage::{Catalog, Oid};
-use threescore_types::{RecordField, Result};
+use threescore_types::{Collation, RecordField, Result, SqlError, SqlType, Value};
+
+use crate::FunctionBody;
 
 pub trait Environment {
     fn catalog(&self) -> &Catalog;
@@ -28,6 +30,26 @@ pub trait Environment {
     /// Without one there are no permission checks, row filters or masks: for the server's own work.
     fn guard(&self) -> Option<&dyn crate::Guard> {
         None
+    }
+
+    /// The database's, which text has unless it is given another.
+    fn default_collation(&self) -> Option<Collation> {
+        None
+    }
+
+    /// The value of `@name` in the running script, or of `@@name`.
+    fn variable(&self, _name: &str) -> Option<(Value, SqlType)> {
+        None
+    }
+
+    /// The schema of the running procedure, where bare names are sought before the search path.
+    fn routine_schema(&self) -> Option<Oid> {
+        None
+    }
+
+    /// What computes a user's scalar function.
+    fn interpreter(&self, _body: FunctionBody) -> Result<Kernel> {
+        Err(SqlError::unsupported("a user's function in this place"))
     }
 
     /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.

@@ -8,6 +8,7 @@
 //! | `query` | SELECT, VALUES, set operations, WITH, grouping, ordering and limits |
 //! | `from` | tables, views, functions and joins, which fill the `scope` |
 //! | `expr` | scalar expressions, aggregate and window calls, subqueries |
+//! | `tsql` | variables, users' functions, collations, and T-SQL's reading of what would not bind |
 //! | `dml` | INSERT, UPDATE, DELETE and MERGE, as queries that yield the rows to change |
 
 mod binder;
@@ -25,6 +26,7 @@ mod position;
 mod query;
 mod scope;
 mod statement;
+mod tsql;
 mod type_names;
 
 pub use dml::{BoundDml, Change, Conflict, RowQuery, bind_dml, default_text, writable_table};
@@ -35,5 +37,9 @@ pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
 pub use parameters::Parameters;
 pub use statement::{
     BoundQuery, Field, RowExpression, RowExpressionUse, bind_query, bind_row_expression,
+};
+pub use tsql::{
+    FunctionBody, Instruction, Program, bind_script_expression, check_function, column_type,
+    declared_collation, declared_name, find_routine,
 };
 pub use type_names::bind_type;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use threescore_storage::{Oid, Relation, Sequence, Table, View};
+use threescore_storage::{DBO, Oid, Relation, Sequence, Table, View};
 use threescore_syntax::{ast, identifier};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
@@ -35,6 +35,11 @@ impl QualifiedName {
 
     pub fn from_parts(parts: &[String], environment: &dyn Environment) -> Result<Self> {
         let (schema, name) = match parts {
+            [.., name]
+                if name.starts_with('#') && parts.iter().any(|it| it == "tempdb" || it == DBO) =>
+            {
+                (Some(TEMPORARY_SCHEMA.to_owned()), name)
+            }
             [name] => (None, name),
             [schema, name] => (Some(schema.clone()), name),
             [database, schema, name] if database == environment.database() => {
@@ -109,6 +114,12 @@ pub fn find_relation(
 ) -> Result<Option<NamedRelation>> {
     if let Some(schema) = &name.schema {
         return find_in_schema(schema, &name.name, environment);
+    }
+    let own = environment.routine_schema();
+    if let Some(relation) =
+        own.and_then(|own| environment.catalog().relation_named(own, &name.name))
+    {
+        return Ok(Some(relation.into()));
     }
     // These two come first, unless the path gives them a place.
     let path = environment.search_path();

@@ -94,6 +94,8 @@ pub(crate) fn first_span(mut expr: &Expr) -> Span {
             | Expr::AllOp { left: first, .. }
             | Expr::UnaryOp { expr: first, .. }
             | Expr::Cast { expr: first, .. }
+            | Expr::Convert { expr: first, .. }
+            | Expr::Named { expr: first, .. }
             | Expr::Collate { expr: first, .. }
             | Expr::In { expr: first, .. }
             | Expr::Between { expr: first, .. }

@@ -127,7 +127,10 @@ impl Binder<'_> {
     pub(crate) fn fields(&mut self, relation: &Relation) -> Result<Vec<Field>> {
         self.settle_literals(relation)?;
         let fields = relation.outputs.iter().map(|output| {
-            let mut field = Field::new(&output.name, self.columns.ty(output.id).clone());
+            let mut field = Field::new(
+                &output.name,
+                self.columns.ty(output.id).for_column(self.environment.default_collation()),
+            );
             let provenance = self.provenance_of(output.id);
             (field.table_oid, field.column_number) = provenance.origin.unwrap_or_default();
             let numeric = matches!(field.ty.element().unwrap_or(&field.ty), SqlType::Numeric(_));

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use threescore_syntax::ast::{ArrayElemTypeDef, DataType, IntervalFields, TypeModifier};
+use threescore_syntax::dialect::split_collation;
 use threescore_types::datetime::{IntervalField, IntervalQualifier};
-use threescore_types::{Decimal, Result, SqlError, SqlType, bail, sql_error};
+use threescore_types::{CollationOrigin, Decimal, Result, SqlError, SqlType, bail, sql_error};
 
 use crate::names::{SYSTEM_SCHEMA, name_parts};
+use crate::tsql::{named_collation, tsql_type};
 
 /// PostgreSQL's bounds.
 const LENGTH_MAX: i64 = 10_485_760;
@@ -16,8 +18,8 @@ const SECOND_DIGITS_MAX: u8 = 6;
 /// Types that PostgreSQL has and Threescore does not.
 #[rustfmt::skip]
 const UNSUPPORTED: &[&str] = &[
-    "bit", "box", "cid", "cidr", "circle", "daterange", "inet", "int4range", "int8range",
-     "line", "lseg", "macaddr", "macaddr8", "money", "numrange", "path", "pg_lsn",
+    "box", "cid", "cidr", "circle", "daterange", "inet", "int4range", "int8range",
+     "line", "lseg", "macaddr", "macaddr8", "numrange", "path", "pg_lsn",
     "point", "polygon", "regcollation", "regconfig", "regdictionary", "regoper", "tid", "timetz",
     "tsquery", "tsrange", "tstzrange", "tsvector", "varbit", "xml",
 ];
@@ -39,19 +41,37 @@ pub fn bind_type(data_type: &DataType) -> Result<SqlType> {
         DataType::Interval { .. } => Err(SqlError::unsupported(format!("type {data_type}"))
             .hint("Use plain interval. Fields and precision are supported in casts.")),
         DataType::Custom(name, modifiers) => {
-            let parts = name_parts(name);
-            let base = match parts.as_slice() {
-                [name] => base_type(name)?,
-                [schema, name] if schema == SYSTEM_SCHEMA => base_type(name)?,
-                [schema, name] if schema == "information_schema" => standard_domain(name),
-                _ => None,
-            };
-            match base {
-                Some(base) => with_modifiers(base, modifiers),
-                None => bail!(UndefinedObject, "type \"{}\" does not exist", parts.join(".")),
-            }
+            let (collation, modifiers) = split_collation(modifiers);
+            collated(named_type(&name_parts(name), modifiers)?, collation)
         }
         other => Err(SqlError::unsupported(format!("type {other}"))),
+    }
+}
+
+fn collated(ty: SqlType, collation: Option<&str>) -> Result<SqlType> {
+    let Some(name) = collation else { return Ok(ty) };
+    if !ty.is_string() {
+        bail!(DatatypeMismatch, "collations are not supported by type {ty}");
+    }
+    Ok(ty.with_collation(named_collation(name, CollationOrigin::Column)?))
+}
+
+fn named_type(parts: &[String], modifiers: &[TypeModifier]) -> Result<SqlType> {
+    if let [schemas @ .., name] = parts
+        && schemas.iter().all(|schema| schema == "sys")
+        && let Some((base, modifiers)) = tsql_type(name, modifiers)?
+    {
+        return with_modifiers(base, modifiers);
+    }
+    let base = match parts {
+        [name] => base_type(name)?,
+        [schema, name] if schema == SYSTEM_SCHEMA => base_type(name)?,
+        [schema, name] if schema == "information_schema" => standard_domain(name),
+        _ => None,
+    };
+    match base {
+        Some(base) => with_modifiers(base, modifiers),
+        None => bail!(UndefinedObject, "type \"{}\" does not exist", parts.join(".")),
     }
 }
 

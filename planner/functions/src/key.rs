@@ -1,7 +1,7 @@
 //! Canonical keys: stand-ins on which Arrow's equality, order and hashing are SQL's.
 //!
 //! Most types are their own key. Floats are not (-0 equals 0, and every NaN equals every other), nor
-//! intervals ('1 day' equals '24 hours'), jsonb (1.0 equals 1), arrays or records.
+//! intervals ('1 day' equals '24 hours'), jsonb (1.0 equals 1), collated text, arrays or records.
 
 use std::sync::Arc;
 
@@ -29,6 +29,9 @@ pub fn comparison_key(ty: &SqlType) -> Result<Option<Arc<ScalarFunction>>> {
         SqlType::Interval => (SqlType::numeric(Decimal::PRECISION_MAX, 0), |call| {
             call.map1(|interval: Interval| Ok(interval.span()))
         }),
+        SqlType::Collated(_, collation) if !collation.is_exact() => {
+            (SqlType::Text, |call| call.map1(|text| Ok(call.types[0].fold(text))))
+        }
         SqlType::Jsonb => (SqlType::Bytea, |call| call.map1(json::sort_key)),
         SqlType::Array(_) | SqlType::Int2Vector | SqlType::OidVector | SqlType::Record(_) => {
             (SqlType::Bytea, |call| call.map1(|value: Value| key_bytes(&value, &call.types[0])))
@@ -82,7 +85,7 @@ fn encode(value: &Value, ty: &SqlType, key: &mut Vec<u8>) -> Result<()> {
         (Value::Decimal(digits), _) => encode_signed(digits.to_be_bytes(), key),
         (Value::Interval(interval), _) => encode_signed(interval.span().to_be_bytes(), key),
         (Value::Text(text), SqlType::Jsonb) => encode_bytes(&json::sort_key(text)?, key),
-        (Value::Text(text), _) => encode_bytes(text.as_bytes(), key),
+        (Value::Text(text), _) => encode_bytes(ty.fold(text).as_bytes(), key),
         (Value::Bytes(bytes), _) => encode_bytes(bytes, key),
         (Value::List(values), SqlType::Record(fields)) => {
             for (value, field) in values.iter().zip(fields.iter()) {

@@ -26,6 +26,7 @@ mod set_function;
 mod signature;
 mod system;
 mod text;
+pub mod tsql;
 mod vector;
 mod window;
 
@@ -64,6 +65,7 @@ fn register_all(registry: &mut registry::Registry) {
     json::register(registry);
     system::register(registry);
     text::register(registry);
+    tsql::register(registry);
     formatting::register(registry);
     window::register(registry);
 }

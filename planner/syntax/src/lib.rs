@@ -14,7 +14,10 @@ mod source;
 mod statement;
 mod stored;
 
-pub use parser::{parse, parse_expression, parse_name, parse_query, parse_type, principal_name};
+pub use parser::{
+    parse, parse_expression, parse_name, parse_parameters, parse_query, parse_routine,
+    parse_script, parse_type, principal_name,
+};
 pub use secrets::without_secrets;
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
 pub use sqlparser::ast;

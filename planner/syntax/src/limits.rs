@@ -9,12 +9,16 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use threescore_types::{Result, SqlError, sql_error};
 
+use crate::dialect::opens_statement;
+
 /// The text of one message.
 pub const STATEMENT_BYTES_MAX: usize = 32 << 20;
 /// Parentheses, calls and subqueries inside each other. A subquery counts twice.
 pub const NESTING_MAX: usize = 1_000;
 /// Operators, joins and set operations that each take the result of the one before.
 pub const CHAIN_MAX: usize = 4_000;
+/// IF, WHILE, TRY and BEGIN inside each other. ELSE IF does not count.
+pub const BLOCKS_MAX: usize = 128;
 
 pub(crate) fn check_size(text: &str) -> Result<()> {
     if text.len() <= STATEMENT_BYTES_MAX {
@@ -87,12 +91,26 @@ pub(crate) fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
             level.inner = level.inner.max(depth);
         }
     };
+    let mut after_operand = false;
     for token in tokens {
+        // In a script one statement may follow another without a semicolon.
+        if after_operand && opens_statement(&token.token) {
+            level.end_term();
+        }
+        after_operand = matches!(
+            token.token,
+            Token::Number(..)
+                | Token::SingleQuotedString(_)
+                | Token::Placeholder(_)
+                | Token::RParen
+        );
         match &token.token {
             Token::Number(..) | Token::SingleQuotedString(_) => {}
             Token::Period | Token::Placeholder(_) => {}
             Token::Comma => level.end_term(),
-            Token::SemiColon => level.deepest_term = std::mem::take(&mut level).finish(),
+            Token::Char(_) | Token::SemiColon => {
+                level.deepest_term = std::mem::take(&mut level).finish()
+            }
             Token::LParen => enclosing.push(std::mem::take(&mut level)),
             Token::LBracket => {
                 level.operators += 1;

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::Source;
-use crate::dialect::Threescore;
+use crate::dialect::{SQL, mask_subscripts};
 
 /// A word that ends so announces a secret.
 const KEYWORDS: [&str; 2] = ["password", "secret"];
@@ -20,8 +20,9 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let (source, mut tokens) = (Source::new(text), Vec::new());
-    let is_whole =
-        Tokenizer::new(&Threescore, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
+    let is_whole = Tokenizer::new(&SQL, &mask_subscripts(text))
+        .tokenize_with_location_into_buf(&mut tokens)
+        .is_ok();
     let (mut result, mut scanner) = (String::new(), Scanner::default());
     for TokenWithSpan { token, span } in &tokens {
         let written = source.slice(*span).unwrap_or_default();

@@ -67,11 +67,12 @@ impl Source {
     }
 }
 
-/// The name that an identifier stands for: folded to lower case unless quoted, and cut to length.
+/// The name that an identifier stands for: folded to lower case unless in double quotes,
+/// and cut to length.
 pub fn identifier(ident: &Ident) -> String {
     let name = &ident.value[..ident.value.floor_char_boundary(IDENTIFIER_BYTES_MAX)];
     match ident.quote_style {
-        Some(_) => name.to_owned(),
-        None => name.to_ascii_lowercase(),
+        Some('"') => name.to_owned(),
+        _ => name.to_ascii_lowercase(),
     }
 }

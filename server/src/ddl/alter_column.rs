@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use threescore_binder::{
-    RowExpression, RowExpressionUse, bind_mask, bind_row_expression, bind_type,
+    RowExpression, RowExpressionUse, bind_mask, bind_row_expression, column_type,
+    declared_collation, declared_name,
 };
 use threescore_functions::{Coercion, can_cast};
 use threescore_plan::Expr;
@@ -34,7 +35,8 @@ impl Editor<'_> {
             || sql_error!(ObjectNotInPrerequisiteState, "{subject} is not an identity column");
         match (change, column.identity.is_some()) {
             (ColumnChange::Type { ty, using }, _) => {
-                return self.change_type(table, index, bind_type(ty)?, using.as_deref()).await;
+                let ty = self.declare_type(&mut table.columns[index], ty)?;
+                return self.change_type(table, index, ty, using.as_deref()).await;
             }
             (ColumnChange::Default(_) | ColumnChange::NotNull(false), true) => {
                 bail!(SyntaxError, "{subject} is an identity column")
@@ -94,17 +96,26 @@ impl Editor<'_> {
         self.transaction().put_table(table).map(drop)
     }
 
+    /// Notes how a column's next type is spelled, and gives that type.
+    fn declare_type(&self, column: &mut Column, written: &ast::DataType) -> Result<SqlType> {
+        (column.type_name, column.collation) =
+            (declared_name(written), declared_collation(written));
+        column_type(written, &self.context.environment())
+    }
+
     /// Synapse has no USING, and converts whatever can be cast.
     async fn redefine_column(
         &self,
-        table: Table,
+        mut table: Table,
         index: usize,
         written: &ast::DataType,
         not_null: Option<bool>,
     ) -> Result<()> {
         let (id, Column { name, ty: old, .. }) = (table.id, table.columns[index].clone());
-        let ty = bind_type(written)?;
-        if ty != old {
+        let ty = self.declare_type(&mut table.columns[index], written)?;
+        if ty == old {
+            self.transaction().put_table(table)?;
+        } else {
             let cast = (!can_cast(&old, &ty, Coercion::Assignment))
                 .then(|| parse_expression(&format!("CAST({} AS {ty})", quote_identifier(&name))));
             let using = cast.transpose()?.map(|(cast, _)| cast);

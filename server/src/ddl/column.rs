@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use threescore_binder::{
-    Field, RowExpression, RowExpressionUse, bind_mask, bind_row_expression, bind_type,
+    Field, RowExpression, RowExpressionUse, bind_mask, bind_row_expression, column_type,
+    declared_collation, declared_name,
 };
 use threescore_storage::{Column, ColumnNumber, Identity, Table};
 use threescore_syntax::{
@@ -28,10 +29,14 @@ impl Editor<'_> {
         definition: &ColumnDefinition,
     ) -> Result<Column> {
         let serial = serial_type(&definition.ty);
-        let ty = serial.clone().map_or_else(|| bind_type(&definition.ty), Ok)?;
+        let ty = serial
+            .clone()
+            .map_or_else(|| column_type(&definition.ty, &self.context.environment()), Ok)?;
         let mut column = new_column(table, &definition.name, ty)?;
         column.mask =
             definition.mask.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
+        column.type_name = declared_name(&definition.ty);
+        column.collation = declared_collation(&definition.ty);
         let conflict = |what: &str| {
             let (column, table) = (&definition.name, &table.name);
             sql_error!(SyntaxError, "{what} for column \"{column}\" of table \"{table}\"")

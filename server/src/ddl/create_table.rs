@@ -90,6 +90,8 @@ impl Editor<'_> {
                 generated: original.generated.clone().filter(|_| including.generated),
                 identity: original.identity.filter(|_| including.identity),
                 comment: original.comment.clone().filter(|_| including.comments),
+                type_name: original.type_name.clone(),
+                collation: original.collation.clone(),
                 ..new_column(table, &original.name, original.ty.clone())?
             };
             if column.identity.is_some()

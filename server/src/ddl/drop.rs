@@ -126,6 +126,12 @@ impl Editor<'_> {
     ) -> Result<()> {
         let mut parts = Vec::new();
         for name in names {
+            if name == threescore_storage::DBO {
+                bail!(
+                    ReservedName,
+                    "cannot drop schema \"{name}\", which is another name for public"
+                );
+            }
             match self.permanent_schema(name) {
                 Ok(schema) => parts.push(Part::Object(schema.id)),
                 Err(error) => self.skip_or_fail(if_exists && is_absence(&error), error)?,
@@ -331,6 +337,7 @@ fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
                 Relation::Table(_) | Relation::View(_) => true,
             });
             found.extend(relations.map(|relation| (Part::Object(relation.id()), false)));
+            found.extend(catalog.routines_in(id).map(|routine| (Part::Object(routine.id), false)));
             found.sort_by_key(|(part, _)| part.holder());
         }
         (Part::Column(_, column), Some(Object::Table(table))) => {

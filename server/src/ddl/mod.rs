@@ -21,6 +21,7 @@ mod nullability;
 mod partition;
 mod rename;
 mod rename_object;
+mod routine;
 mod rows;
 mod schema;
 mod sequence;
@@ -62,6 +63,10 @@ pub async fn execute(
         }
         Ddl::CreateView(definition) => editor.create_view(definition).await?,
         Ddl::CreateSequence { target, options } => editor.create_sequence(target, options)?,
+        Ddl::CreateRoutine(definition) => editor.create_routine(definition)?,
+        Ddl::DropRoutines { functions, names, if_exists } => {
+            editor.drop_routines(*functions, names, *if_exists)?
+        }
         Ddl::CreateIndex(definition) => editor.create_index(definition).await?,
         Ddl::Design(design) => editor.change_design(design).await?,
         Ddl::Alter { kind, name, if_exists, actions } => {

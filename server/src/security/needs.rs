@@ -53,7 +53,10 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         | Statement::Fetch(_)
         | Statement::Close(_)
         | Statement::Discard(_)
+        | Statement::SetOption
         | Statement::Unlisten => vec![],
+        // Each of its statements is checked as it is reached.
+        Statement::Script(_) => vec![],
         // What these need depends on the principals that they name: see `statements`.
         Statement::Security(_) => vec![],
         Statement::Ddl(ddl) => of_ddl(ddl),
@@ -108,6 +111,13 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
         Ddl::CreateSequence { target, options } => {
             of_sequence(options).into_iter().chain([creating(target, CreateTable)]).collect()
         }
+        Ddl::CreateRoutine(routine) => {
+            let is_procedure = matches!(routine.body, threescore_syntax::RoutineBody::Procedure(_));
+            let kind = if is_procedure { CreateProcedure } else { CreateFunction };
+            let replaced = routine.may_replace.then_some(Need::Database(AlterAnySchema));
+            replaced.into_iter().chain([Need::Create(&routine.name, kind)]).collect()
+        }
+        Ddl::DropRoutines { .. } => vec![Need::Database(AlterAnySchema)],
         Ddl::CreateIndex(create) => vec![Need::Relation(&create.table, Alter)],
         Ddl::Design(design) => of_design(design),
         Ddl::Alter { name, actions, .. } => {

@@ -39,6 +39,7 @@ pub fn owner_of(object: &Object) -> Option<Oid> {
         Object::Table(table) => Some(table.owner),
         Object::View(view) => Some(view.owner),
         Object::Sequence(sequence) => Some(sequence.owner),
+        Object::Routine(routine) => Some(routine.owner),
         Object::Security(_) => None,
     }
 }

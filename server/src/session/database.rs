@@ -1,7 +1,7 @@
 //! CREATE and DROP DATABASE, which take effect at once and outside any transaction.
 
 use threescore_syntax::{DatabaseStatement, Role};
-use threescore_types::{Result, Severity, bail, sql_error};
+use threescore_types::{Collation, CollationOrigin, Result, Severity, bail, sql_error};
 
 use super::Session;
 use super::response::Response;
@@ -16,8 +16,8 @@ impl Session {
         self.require_no_block(command)?;
         self.state.require_writable(command)?;
         match statement {
-            DatabaseStatement::Create { name, owner } => {
-                self.create_database(name, owner.as_ref())?
+            DatabaseStatement::Create { name, owner, collation } => {
+                self.create_database(name, owner.as_ref(), collation.clone())?
             }
             DatabaseStatement::Drop { name, if_exists, force } => {
                 self.drop_database(name, *if_exists, *force)?;
@@ -26,7 +26,17 @@ impl Session {
         Ok(Response::done(command))
     }
 
-    fn create_database(&mut self, name: &str, owner: Option<&Role>) -> Result<()> {
+    fn create_database(
+        &mut self,
+        name: &str,
+        owner: Option<&Role>,
+        collation: Option<String>,
+    ) -> Result<()> {
+        if let Some(name) = &collation
+            && Collation::named(name, CollationOrigin::Database).is_none()
+        {
+            bail!(UndefinedObject, "collation \"{name}\" does not exist");
+        }
         let transaction = self.block().transaction.clone();
         let Rights { actor, directory, .. } = Rights::new(&self.state, &transaction);
         let owner = match owner {
@@ -34,7 +44,7 @@ impl Session {
                 .ok_or_else(|| sql_error!(UndefinedObject, "role \"{role}\" does not exist"))?,
             Some(Role::Current) | None => actor.powers.login.unwrap_or(actor.id),
         };
-        self.state.server.warehouse.create_database(name, owner)
+        self.state.server.warehouse.create_database(name, owner, collation)
     }
 
     fn drop_database(&self, name: &str, if_exists: bool, force: bool) -> Result<()> {

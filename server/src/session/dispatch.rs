@@ -18,7 +18,7 @@ impl Session {
         parameters: Parameters,
         client: &mut Client,
     ) -> Result<Response> {
-        let Parsed { statement, source, text } = parsed;
+        let Parsed { statement, source, text, .. } = parsed;
         self.block();
         self.require_usable(Some(statement))?;
         security::authorize(statement, || match statement {
@@ -59,6 +59,10 @@ impl Session {
             Statement::Discard(what) => self.discard(*what),
             Statement::Dbcc(dbcc) => self.dbcc(dbcc),
             Statement::IdentityInsert { table, on } => self.set_identity_insert(table, *on),
+            Statement::Script(_) => {
+                Err(threescore_types::SqlError::unsupported("a script in this place"))
+            }
+            Statement::SetOption => Ok(Response::done("SET")),
             Statement::Unlisten => Ok(Response::done("UNLISTEN")),
             Statement::Explain(explain) => self.explain(explain, source, parameters).await,
             Statement::Analyze(targets) => self.maintain("ANALYZE", targets),

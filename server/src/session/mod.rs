@@ -18,6 +18,7 @@ mod prepared;
 mod response;
 mod row_locks;
 mod rows;
+mod script;
 mod space_used;
 mod state;
 mod tables;
@@ -32,15 +33,17 @@ use parking_lot::Mutex;
 use threescore_binder::Parameters;
 use threescore_storage::Connection;
 use threescore_syntax::parse;
-use threescore_types::{Result, SqlError, datetime, sql_error};
+use threescore_types::{Collation, CollationOrigin, Result, SqlError, datetime, sql_error};
 use threescore_wire::{Bind, Client, Formats, Login, Outbox, Target, TransactionStatus};
 
 pub use prepared::PreparedStatement;
+pub use space_used::SPACE_PROCEDURES;
 pub use state::SessionState;
 
 use crate::server::Server;
 use crate::settings::{REPORTED, Settings, Values, on_or_off};
 use portal::Portal;
+use script::Delivery;
 use transaction::Block;
 
 pub struct Session {
@@ -69,6 +72,9 @@ impl Session {
             ("max_connections", &connections_max),
             ("session_authorization", &login.name),
         ];
+        let collation = (server.warehouse.database(&database).and_then(|info| info.collation))
+            .and_then(|name| Collation::named(&name, CollationOrigin::Database))
+            .filter(|collation| !collation.is_exact());
         let state = Arc::new(SessionState {
             settings: Mutex::new(Settings::new(&login.name, &facts, &parameters)?),
             server,
@@ -85,6 +91,8 @@ impl Session {
             random: Default::default(),
             commit_actions: Mutex::default(),
             identity_insert: Mutex::default(),
+            script: Mutex::default(),
+            collation,
             cursors: Mutex::default(),
             notices: Mutex::default(),
         });
@@ -107,6 +115,7 @@ impl Session {
 
     fn complete(&mut self, tag: &str, outbox: &mut Outbox) {
         threescore_wire::Session::report_notices(self, outbox);
+        self.state.script.lock().note_tag(tag);
         outbox.command_complete(tag);
     }
 }
@@ -129,6 +138,10 @@ impl threescore_wire::Session for Session {
         }
         for (index, parsed) in statements.iter().enumerate() {
             self.start_clock();
+            if let Some(script) = self.script_of(parsed) {
+                self.run_script(&script, Parameters::none(), Delivery::Simple, client).await?;
+                continue;
+            }
             self.block().has_company |= statements.len() > 1;
             let mut response = self.run(parsed, Parameters::none(), client).await?;
             let formats = Formats::all(response.format);

@@ -14,6 +14,7 @@ use super::dispatch::start_query;
 use super::prepared::{PreparedStatement, check_result_type};
 use super::response::{Columns, Response};
 use super::row_locks::locking_clause;
+use super::script::Delivery;
 use super::state::CursorListing;
 
 pub(super) struct Portal {
@@ -156,6 +157,10 @@ impl Session {
                     client.outbox().empty_query();
                     return Ok(());
                 };
+                if let Some(script) = self.script_of(parsed) {
+                    let delivery = Delivery::Portal(columns, formats);
+                    return self.run_script(&script, parameters, delivery, client).await;
+                }
                 let response = self.run(parsed, parameters, client).await?;
                 check_result_type(columns.as_ref(), &response)?;
                 Rc::new(Mutex::new(response))

@@ -72,7 +72,9 @@ impl Session {
     ) -> Result<()> {
         let mut parameters = Parameters::declared(types);
         let mut columns = None;
-        if let Some(Parsed { statement, source, .. }) = &parsed {
+        if let Some(script) = parsed.as_ref().and_then(|parsed| self.script_of(parsed)) {
+            columns = self.describe_script(&script, &mut parameters)?;
+        } else if let Some(Parsed { statement, source, .. }) = &parsed {
             self.require_usable(Some(statement))?;
             columns = self.describe_statement(statement, source, &mut parameters)?;
         }
@@ -88,7 +90,7 @@ impl Session {
     }
 
     /// Infers a statement's parameters and gives its result's columns, without running it.
-    fn describe_statement(
+    pub(super) fn describe_statement(
         &mut self,
         statement: &Statement,
         source: &Source,
@@ -129,7 +131,11 @@ impl Session {
     /// The columns that a statement would return now.
     pub(super) fn result_columns(&self, prepared: &PreparedStatement) -> Result<Option<Columns>> {
         Ok(match prepared.statement() {
-            Some(Statement::Execute { name, .. }) => self.prepared_statement(name)?.columns.clone(),
+            Some(Statement::Execute { name, .. })
+                if let Ok(named) = self.prepared_statement(name) =>
+            {
+                named.columns.clone()
+            }
             Some(Statement::Fetch(fetch)) if !fetch.move_only => {
                 self.portals.get(&fetch.cursor).and_then(|portal| portal.columns.clone())
             }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use threescore_binder::{NamedRelation, QualifiedName, resolve_relation};
 use threescore_storage::{Distribution, Reader, Table};
-use threescore_syntax::Dbcc;
-use threescore_types::{Result, bail};
+use threescore_syntax::{Dbcc, parse_name};
+use threescore_types::{Result, SqlType, Value, bail};
 
 use crate::context::StatementContext;
+use crate::routine::{Arguments, SystemProcedure};
 use crate::system::sys::{COMPUTE_NODE, Space, space_by_distribution, space_by_partition};
 
 const NODE: i64 = COMPUTE_NODE as i64;
@@ -81,17 +82,40 @@ fn numbered(
     spaces.into_iter().zip(ids)
 }
 
-pub fn table_space(reader: &Reader, table: &Table) -> Space {
+fn table_space(reader: &Reader, table: &Table) -> Space {
     let mut total = Space::default();
     space_by_distribution(reader, table).into_iter().for_each(|space| total += space);
     total
 }
 
-pub fn table_named(context: &StatementContext, parts: &[String]) -> Result<Arc<Table>> {
+fn table_named(context: &StatementContext, parts: &[String]) -> Result<Arc<Table>> {
     let environment = context.environment();
     let name = QualifiedName::from_parts(parts, &environment)?;
     match resolve_relation(&name, &environment)? {
         NamedRelation::Table(table) => Ok(table),
         _ => bail!(WrongObjectType, "\"{name}\" is not a table"),
     }
+}
+
+pub const SPACE_PROCEDURES: &[SystemProcedure] = &[SystemProcedure {
+    name: "sp_spaceused",
+    parameters: &["objname"],
+    required: 1,
+    columns: &[
+        ("name", SqlType::Text),
+        ("rows", SqlType::Int8),
+        ("reserved", SqlType::Text),
+        ("data", SqlType::Text),
+        ("index_size", SqlType::Text),
+        ("unused", SqlType::Text),
+    ],
+    run: space_used,
+}];
+
+fn space_used(context: &StatementContext, arguments: &Arguments) -> Result<Vec<Vec<Value>>> {
+    let table = table_named(context, &parse_name(arguments.text(0)?)?)?;
+    let space = table_space(&context.transaction.reader(), &table);
+    let sizes = space.kilobytes().map(|size| Value::Text(format!("{size} KB")));
+    let row = [Value::Text(table.name.clone()), Value::Int(space.rows as i64)];
+    Ok(vec![row.into_iter().chain(sizes).collect()])
 }

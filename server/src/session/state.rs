@@ -35,6 +35,9 @@ pub struct SessionState {
     /// The table for which IDENTITY_INSERT is ON.
     pub identity_insert: Mutex<Option<Oid>>,
     pub commit_actions: Mutex<CommitActions>,
+    pub script: Mutex<crate::routine::ScriptState>,
+    /// The database's, unless it compares text exactly.
+    pub collation: Option<threescore_types::Collation>,
     pub(super) cursors: Mutex<Vec<Weak<CursorListing>>>,
     pub(super) notices: Mutex<Vec<Notice>>,
 }

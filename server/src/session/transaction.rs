@@ -82,6 +82,7 @@ impl Session {
     pub(super) fn context_without_snapshot(&mut self, parameters: Parameters) -> StatementContext {
         let session = Arc::clone(&self.state);
         let settings = session.settings();
+        session.script.lock().status = Some(self.status());
         let block = self.block();
         let viewpoint = Arc::new(Viewpoint {
             session,
@@ -109,7 +110,10 @@ impl Session {
         use TransactionStatement::{Commit, Rollback, RollbackTo};
         let is_way_out = matches!(
             statement,
-            Some(Statement::Transaction(Commit { .. } | Rollback { .. } | RollbackTo(_)))
+            Some(
+                Statement::Transaction(Commit { .. } | Rollback { .. } | RollbackTo(_))
+                    | Statement::Script(_)
+            )
         );
         if self.status() == TransactionStatus::Failed && !is_way_out {
             bail!(

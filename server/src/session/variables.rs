@@ -77,6 +77,7 @@ impl Session {
             self.close_cursor(None)?;
             self.deallocate(None)?;
             self.reset(None)?;
+            self.state.script.lock().discard_context();
         }
         if matches!(what, Discard::All | Discard::Temporary) {
             ddl::drop_temporary_objects(&self.statement_context(Parameters::none())?.transaction)?;

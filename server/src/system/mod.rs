@@ -52,7 +52,7 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     // Objects, partitions and storage: from 14000.
     sys::register_views,
     // Procedures and types of T-SQL: from 14200.
-
+    crate::routine::register_views,
     // Security: from 14400.
     crate::security::register_views,
     // Statistics and caches: from 14600.
@@ -65,7 +65,7 @@ const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // Objects, partitions and storage.
     sys::register_functions,
     // T-SQL.
-
+    crate::routine::register_functions,
     // Security.
     crate::security::register_functions,
     // Statistics and caches.

@@ -88,6 +88,11 @@ impl<'a> Scope<'a> {
         find_relation(&QualifiedName::from_parts(parts, self.resolver())?, self.resolver())
     }
 
+    pub fn find_routine(&self, parts: &[String]) -> Option<Arc<threescore_storage::Routine>> {
+        let name = QualifiedName::from_parts(parts, self.resolver()).ok()?;
+        threescore_binder::find_routine(&name, self.resolver())
+    }
+
     pub fn roles(&self) -> &[Role] {
         self.roles.get_or_init(|| self.access.roles())
     }

@@ -160,9 +160,10 @@ fn column_type(name: &str, modifiers: &[u8], in_sys: bool) -> SqlType {
     }
     match (name, modifiers) {
         ("numeric", [precision, scale]) => SqlType::numeric(*precision, *scale),
+        ("varchar", _) if in_sys => column_type(name, modifiers, false).ignoring_case(),
         ("varchar", [length]) => SqlType::Varchar(Some(u32::from(*length))),
-        ("sysname", []) => SqlType::Varchar(Some(128)),
-        ("text", []) if in_sys => SqlType::Varchar(None),
+        ("sysname", []) => SqlType::sysname(),
+        ("text", []) if in_sys => SqlType::Varchar(None).ignoring_case(),
         _ => (SqlType::base_types().find(|ty| ty.catalog_name() == name))
             .unwrap_or_else(|| panic!("no type is named {name}")),
     }

@@ -7,6 +7,7 @@ mod design;
 mod objects;
 mod partition;
 mod permission;
+mod routine;
 mod security;
 mod table;
 
@@ -20,6 +21,7 @@ pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
 pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 pub use partition::{Partition, PartitionId};
 pub use permission::Permission;
+pub use routine::{Routine, RoutineKind};
 pub use security::*;
 pub use table::{
     Check, Column, ColumnNumber, Distribution, ForeignKey, Identity, Index, IndexColumn, Key,
@@ -32,6 +34,8 @@ pub type Oid = u32;
 pub const FIRST_USER_OID: Oid = 16384;
 /// The `public` schema that a new database has, under PostgreSQL's OID for it.
 pub const PUBLIC_SCHEMA: Oid = 2200;
+/// T-SQL's name for the `public` schema.
+pub const DBO: &str = "dbo";
 /// The first login, under the OID of PostgreSQL's first role.
 pub const FIRST_LOGIN: Oid = 10;
 
@@ -43,6 +47,8 @@ pub struct Catalog {
     relation_names: OrdMap<Oid, OrdMap<String, Oid>>,
     /// The schema, name and OID of each index that is no key's. Tables may repeat these names.
     index_names: OrdSet<(Oid, String, Oid)>,
+    /// By schema and name.
+    routine_names: OrdMap<(Oid, String), Oid>,
     /// The table of each index.
     index_tables: OrdMap<Oid, Oid>,
     /// Pairs of a relation and an object that refers to it.
@@ -93,7 +99,7 @@ impl Catalog {
 
     /// Never a temporary schema: only its own connection can reach that, by its OID.
     pub fn schema_named(&self, name: &str) -> Option<&Arc<Schema>> {
-        self.schema(*self.schema_names.get(name)?)
+        self.schema(*self.schema_names.get(if name == DBO { "public" } else { name })?)
     }
 
     pub fn table(&self, id: Oid) -> Option<&Arc<Table>> {
@@ -138,7 +144,7 @@ impl Catalog {
             Some(Object::Table(table)) => Some(Relation::Table(table.clone())),
             Some(Object::View(view)) => Some(Relation::View(view.clone())),
             Some(Object::Sequence(sequence)) => Some(Relation::Sequence(sequence.clone())),
-            Some(Object::Schema(_) | Object::Security(_)) => None,
+            Some(Object::Schema(_) | Object::Security(_) | Object::Routine(_)) => None,
             None => {
                 let table = self.table(*self.index_tables.get(&id)?)?;
                 let (_, name) = table.index_names().find(|(index, _)| *index == id)?;
@@ -192,6 +198,9 @@ impl Catalog {
         {
             self.schema_names.insert(schema.name.clone(), id);
         }
+        if let Object::Routine(routine) = &object {
+            self.routine_names.insert((routine.schema, routine.name.clone()), id);
+        }
         if let Some(schema) = object.schema() {
             let names = self.relation_names.entry(schema).or_default();
             for (relation, name) in object.relation_names() {
@@ -215,6 +224,9 @@ impl Catalog {
         let Some(object) = self.objects.remove(&id) else { return };
         if self.schema_names.get(object.name()) == Some(&id) {
             self.schema_names.remove(object.name());
+        }
+        if let Object::Routine(routine) = &object {
+            self.routine_names.remove(&(routine.schema, routine.name.clone()));
         }
         if let Some(schema) = object.schema()
             && let Some(names) = self.relation_names.get_mut(&schema)

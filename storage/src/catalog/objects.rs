@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use threescore_types::SqlType;
 
-use super::{Column, ColumnNumber, Oid, Security, Table};
+use super::{Column, ColumnNumber, Oid, Routine, Security, Table};
 
 /// One record of the catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub enum Object {
     View(Arc<View>),
     Sequence(Arc<Sequence>),
     Security(Arc<Security>),
+    Routine(Arc<Routine>),
 }
 
 /// What a name in a schema stands for.
@@ -111,6 +112,7 @@ impl Object {
             Self::View(view) => view.id,
             Self::Sequence(sequence) => sequence.id,
             Self::Security(record) => record.id(),
+            Self::Routine(routine) => routine.id,
         }
     }
 
@@ -121,6 +123,7 @@ impl Object {
             Self::View(view) => &view.name,
             Self::Sequence(sequence) => &sequence.name,
             Self::Security(record) => record.name(),
+            Self::Routine(routine) => &routine.name,
         }
     }
 
@@ -132,6 +135,7 @@ impl Object {
             Self::View(_) => "view",
             Self::Sequence(_) => "sequence",
             Self::Security(record) => record.kind(),
+            Self::Routine(routine) => routine.kind.noun(),
         }
     }
 
@@ -143,13 +147,14 @@ impl Object {
             Self::View(view) => Some(view.schema),
             Self::Sequence(sequence) => Some(sequence.schema),
             Self::Security(record) => record.policy().map(|policy| policy.schema),
+            Self::Routine(routine) => Some(routine.schema),
         }
     }
 
     /// The names that it takes in its schema: its own and its indexes'.
     pub(crate) fn relation_names(&self) -> Vec<(Oid, &str)> {
         match self {
-            Self::Schema(_) | Self::Security(_) => Vec::new(),
+            Self::Schema(_) | Self::Security(_) | Self::Routine(_) => Vec::new(),
             Self::Table(table) => std::iter::once((table.id, table.name.as_str()))
                 .chain(table.index_names())
                 .collect(),
@@ -165,8 +170,8 @@ impl Object {
     /// The other relations that it cannot exist without, each with the columns it needs.
     pub(crate) fn references(&self) -> Vec<(Oid, &[ColumnNumber])> {
         let mut references: Vec<(Oid, &[ColumnNumber])> = match self {
-            Self::Schema(_) => Vec::new(),
             Self::Security(record) => record.references(),
+            Self::Schema(_) | Self::Routine(_) => Vec::new(),
             Self::Table(table) => (table.foreign_keys.iter())
                 .map(|key| (key.referenced_table, key.referenced_columns.as_slice()))
                 .collect(),

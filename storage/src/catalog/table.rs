@@ -45,6 +45,12 @@ pub struct Column {
     /// SQL text of `GENERATED ALWAYS AS (...) STORED`.
     pub generated: Option<String>,
     pub mask: Option<super::Mask>,
+    /// The name that its type was declared by, if that is one of T-SQL's own.
+    #[serde(default)]
+    pub type_name: Option<String>,
+    /// The name of its collation, if it was declared with one of SQL Server's.
+    #[serde(default)]
+    pub collation: Option<String>,
     pub comment: Option<String>,
 }
 
@@ -154,6 +160,8 @@ impl Column {
             identity: None,
             generated: None,
             mask: None,
+            type_name: None,
+            collation: None,
             comment: None,
         }
     }

@@ -21,12 +21,12 @@ pub fn distribution_of(key: &[(Value, SqlType)]) -> usize {
 /// Whether equal values of the two types always share a distribution.
 pub fn distributes_alike(left: &SqlType, right: &SqlType) -> bool {
     use SqlType::*;
-    let exact = |ty: &SqlType| matches!(ty, Int2 | Int4 | Int8 | Numeric(_));
+    let exact = |ty: &SqlType| matches!(ty.plain(), Int2 | Int4 | Int8 | Numeric(_));
     let float = |ty: &SqlType| matches!(ty, Float4 | Float8);
-    let text = |ty: &SqlType| matches!(ty, Text | Varchar(_) | Char(_));
+    let text = |ty: &SqlType| matches!(ty.plain(), Text | Varchar(_) | Char(_));
     (exact(left) && exact(right))
         || (float(left) && float(right))
-        || (text(left) && text(right))
+        || (text(left) && text(right) && left.collation() == right.collation())
         || (left.without_modifier() == right.without_modifier() && left.arrow() == right.arrow())
 }
 
@@ -45,7 +45,7 @@ pub fn distribute(key: &[(&ArrayRef, &SqlType)], rows: usize, out: &mut Vec<u8>)
             }
             DataType::Utf8View if **ty != SqlType::Jsonb => {
                 let strings = array.as_string_view();
-                fold(&mut hashes, array, |row| hash_text(strings.value(row)));
+                fold(&mut hashes, array, |row| hash_text(&ty.fold(strings.value(row))));
             }
             _ => fold(&mut hashes, array, |row| hash_value(&Value::from_array(array, row), ty)),
         }
@@ -70,7 +70,7 @@ fn hash_value(value: &Value, ty: &SqlType) -> u64 {
             SqlType::Numeric(Some(decimal)) => hash_decimal(*digits, decimal.scale),
             _ => hash_decimal(*digits, Decimal::UNCONSTRAINED_SCALE),
         },
-        Value::Text(text) if *ty != SqlType::Jsonb => hash_text(text),
+        Value::Text(text) if *ty != SqlType::Jsonb => hash_text(&ty.fold(text)),
         _ => {
             let mut bytes = Vec::new();
             // Only malformed jsonb has no key, and it equals nothing that is stored.

@@ -32,7 +32,7 @@ pub(crate) fn encode(value: &Value, ty: &SqlType, out: &mut Vec<u8>) -> Result<(
             put_signed(&digits.to_be_bytes()[32 - width..], out);
         }
         Value::Text(text) if *ty == SqlType::Jsonb => put_escaped(&json::sort_key(text)?, out),
-        Value::Text(text) => put_escaped(text.as_bytes(), out),
+        Value::Text(text) => put_escaped(ty.fold(text).as_bytes(), out),
         Value::Bytes(bytes) => put_escaped(bytes, out),
         Value::Interval(interval) => put_signed(&interval.span().to_be_bytes(), out),
         Value::List(values) => {

@@ -169,7 +169,8 @@ pub(super) fn widen(bounds: &mut Option<Bounds>, other: Option<&Bounds>) {
 /// Whether the type has an order that is cheap to keep bounds in.
 fn has_bounds(ty: &SqlType) -> bool {
     use SqlType::*;
-    !matches!(ty, Json | Jsonb | Bytea | Interval | Record(_) | Void) && ty.element().is_none()
+    !matches!(ty, Json | Jsonb | Bytea | Interval | Record(_) | Void | Collated(..))
+        && ty.element().is_none()
 }
 
 pub(super) fn bounds_of(array: &ArrayRef, ty: &SqlType) -> Option<Bounds> {

@@ -41,6 +41,12 @@ pub(super) fn require_free_names(catalog: &Catalog, object: &Object) -> Result<(
         }
         return Ok(());
     };
+    if let Object::Routine(routine) = object
+        && let Some(holder) = catalog.routine_named(schema, &routine.name)
+        && holder.id != routine.id
+    {
+        bail!(DuplicateFunction, "{} \"{}\" already exists", holder.kind.noun(), holder.name);
+    }
     let names = object.relation_names();
     for (index, (id, name)) in names.iter().enumerate() {
         let holder = catalog.relation_named(schema, name).and_then(|relation| match relation {
@@ -77,6 +83,11 @@ fn require_dependents(catalog: &Catalog, id: Oid, before: &Object) -> Result<()>
         && let Some(member) = catalog.relations_in(id).next()
     {
         return Err(still_needed(before, member.kind(), member.name()));
+    }
+    if catalog.object(id).is_none()
+        && let Some(routine) = catalog.routines_in(id).next()
+    {
+        return Err(still_needed(before, routine.kind.noun(), &routine.name));
     }
     for dependent in catalog.dependents(id) {
         let mut references = dependent.references().into_iter();

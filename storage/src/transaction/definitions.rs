@@ -48,6 +48,10 @@ impl Transaction {
         self.put(record.into())
     }
 
+    pub fn put_routine(&self, routine: crate::Routine) -> Result<()> {
+        self.put(Object::Routine(Arc::new(routine)))
+    }
+
     pub fn put_sequence(&self, sequence: Sequence) -> Result<()> {
         self.put(Object::Sequence(Arc::new(sequence)))
     }

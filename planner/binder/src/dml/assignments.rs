@@ -41,7 +41,7 @@ impl Binder<'_> {
             return Ok(Expr::null(column.ty.clone()));
         };
         let value = self.bind_stored(&text, Clause::Default)?;
-        self.assign(value, &column.ty, &column.name)
+        self.store(value, &column.ty, &column.name)
     }
 
     /// A value, or DEFAULT, in its column's type.
@@ -56,7 +56,7 @@ impl Binder<'_> {
             return self.column_default(table, column);
         }
         let bound = self.bind_in(clause, value)?;
-        self.assign(bound, &column.ty, &column.name).map_err(|error| error.at(self.locate(value)))
+        self.store(bound, &column.ty, &column.name).map_err(|error| error.at(self.locate(value)))
     }
 
     /// The row that a SET list makes of `old`. A subquery that sets several columns joins `plan`.
@@ -138,7 +138,7 @@ impl Binder<'_> {
             .into();
         let assign = |(column, id): (&&Column, ColumnId)| {
             refuse_generated(column)?;
-            self.assign(Expr::Column(id), &column.ty, &column.name)
+            self.store(Expr::Column(id), &column.ty, &column.name)
         };
         columns.iter().zip(ids).map(assign).collect()
     }

@@ -101,7 +101,7 @@ impl Binder<'_> {
         let (mut values, mut given) = (Vec::new(), Vec::new());
         for (place, output) in places.into_iter().zip(&relation.outputs) {
             let column = &table.columns[place];
-            let value = self.assign(output.value(), &column.ty, &column.name)?;
+            let value = self.store(output.value(), &column.ty, &column.name)?;
             if takes_value(column, self.overriding(table, insert.overriding))? {
                 values.push(value);
                 given.push(place);

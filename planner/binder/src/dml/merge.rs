@@ -18,6 +18,7 @@ use super::assignments::is_default;
 use super::insert::takes_value;
 use super::{Change, Stages};
 use crate::binder::{Binder, Clause};
+use crate::query::extend;
 use crate::scope::Access;
 
 impl Binder<'_> {
@@ -27,21 +28,32 @@ impl Binder<'_> {
         table: &Arc<Table>,
         merge: &Merge,
     ) -> Result<Stages> {
-        let left = self.bind_from(std::slice::from_ref(&merge.source))?;
+        let mut left = self.bind_from(std::slice::from_ref(&merge.source))?;
+        let mut in_source = Expr::boolean(true);
+        let by_source = merge.clauses.iter().any(|clause| !clause.has_source);
+        if by_source {
+            let mut marks = Vec::new();
+            let mark = self.column_for(in_source, "in source", &mut marks);
+            (left, in_source) = (extend(left, marks), Expr::Column(mark).is_null().negate());
+        }
         let target = self.scan_target(statement, table)?;
         self.add_to_scope(target.item)?;
         let conditions = self.bind_condition(Clause::JoinOn, &merge.on)?.conjuncts();
         let only_matches = merge.clauses.iter().all(|clause| clause.matched);
-        let kind = if only_matches { JoinKind::Inner } else { JoinKind::Left };
-        let joined =
-            Node::Join(Join { kind, left, right: target.plan, conditions, lateral: false });
+        let (kind, left, right) = match (only_matches, by_source) {
+            (true, false) => (JoinKind::Inner, left, target.plan),
+            (false, false) => (JoinKind::Left, left, target.plan),
+            (true, true) => (JoinKind::Left, target.plan, left),
+            (false, true) => (JoinKind::Full, left, target.plan),
+        };
+        let joined = Node::Join(Join { kind, left, right, conditions, lateral: false });
 
         let (mut plan, chosen) =
-            self.choose_clause(joined.into(), target.row_id, &merge.clauses)?;
+            self.choose_clause(joined.into(), target.row_id, &in_source, &merge.clauses)?;
         let mut arms = vec![Vec::new(); table.columns.len()];
         let mut writes = Vec::new();
         for (number, clause) in merge.clauses.iter().enumerate() {
-            self.show_target(clause.matched);
+            self.show_sides(clause);
             let row = match &clause.action {
                 MergeAction::Update(assignments) => {
                     self.updated_row(table, &target.columns, assignments, &mut plan)?
@@ -75,13 +87,19 @@ impl Binder<'_> {
         &mut self,
         input: Plan,
         row_id: ColumnId,
+        in_source: &Expr,
         clauses: &[MergeClause],
     ) -> Result<(Plan, ColumnId)> {
         let mut arms = Vec::new();
         for (number, clause) in clauses.iter().enumerate() {
-            self.show_target(clause.matched);
+            self.show_sides(clause);
             let unmatched = Expr::Column(row_id).is_null();
             let mut tests = vec![if clause.matched { unmatched.negate() } else { unmatched }];
+            tests.push(if clause.has_source {
+                in_source.clone()
+            } else {
+                in_source.clone().negate()
+            });
             if let Some(condition) = &clause.condition {
                 tests.push(self.bind_condition(Clause::Where, condition)?);
             }
@@ -100,10 +118,11 @@ impl Binder<'_> {
         Ok((Node::Filter { input, predicates }.into(), chosen))
     }
 
-    /// WHEN NOT MATCHED cannot see the target, which is the last item in scope.
-    fn show_target(&mut self, visible: bool) {
-        if let Some(target) = self.level_mut().items.last_mut() {
-            target.access = if visible { Access::Visible } else { Access::LateralOnly };
+    /// WHEN NOT MATCHED cannot see the side that is missing. The target is the last item in scope.
+    fn show_sides(&mut self, clause: &MergeClause) {
+        for (place, item) in self.level_mut().items.iter_mut().rev().enumerate() {
+            let visible = if place == 0 { clause.matched } else { clause.has_source };
+            item.access = if visible { Access::Visible } else { Access::LateralOnly };
         }
     }
 

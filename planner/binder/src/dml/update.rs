@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use threescore_plan::{Expr, Join, JoinKind, Node};
 use threescore_storage::{Permission, Table};
-use threescore_syntax::{Assignment, Dml, ast};
+use threescore_syntax::{Assignment, Dml, TargetPlace, ast};
 use threescore_types::Result;
 
 use super::{Change, Stages};
 use crate::binder::Binder;
+use crate::position::name_span;
+use crate::query::filter as filter_rows;
 
 impl Binder<'_> {
     /// Without assignments it is a DELETE.
@@ -25,16 +27,26 @@ impl Binder<'_> {
         }
         let target = self.scan_target(statement, table)?;
         let (mut plan, mut carried) = (target.plan, Vec::new());
-        if !from.is_empty() {
+        if statement.place == TargetPlace::InFrom {
+            self.tsql.joined_target =
+                Some((name_span(&statement.table), plan, target.item.clone()));
+            // An outer join may make up rows in which there is no target.
+            plan =
+                filter_rows(self.bind_from(from)?, Expr::Column(target.row_id).is_null().negate());
+            carried = plan.output();
+            carried.retain(|id| !target.columns.contains(id) && *id != target.row_id);
+        } else if !from.is_empty() {
             let (right, conditions) = (self.bind_from(from)?, Vec::new());
             carried = right.output();
             let join =
                 Join { kind: JoinKind::Inner, left: plan, right, conditions, lateral: false };
             plan = Node::Join(join).into();
         }
-        // The target is hidden from FROM, yet comes first in `RETURNING *`.
-        self.add_to_scope(target.item)?;
-        self.level_mut().items.rotate_right(1);
+        if statement.place != TargetPlace::InFrom {
+            // The target is hidden from FROM, yet comes first in `RETURNING *`.
+            self.add_to_scope(target.item)?;
+            self.level_mut().items.rotate_right(1);
+        }
 
         let mut plan = self.filtered(plan, filter)?;
         let returning = self.bind_returning(statement, &target.columns, &mut carried)?;

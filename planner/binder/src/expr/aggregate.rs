@@ -135,6 +135,9 @@ impl Binder<'_> {
         for item in syntax.within_group {
             operands.push(self.bind_operand(&item.expr)?);
         }
+        if name == "string_agg" && direct == 2 {
+            self.as_text(&mut operands[0])?;
+        }
         if syntax.distinct && name == "count" && operands.len() == 1 {
             operands[0].expr = self.key(operands[0].expr.take())?;
         }

@@ -51,6 +51,9 @@ impl Binder<'_> {
     pub(super) fn bind_access(&mut self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Expr> {
         let Some((last, before)) = chain.split_last() else { return self.bind_expr(root) };
         let value = self.descend(|binder| binder.bind_access(root, before))?;
+        if self.take_as_alias(&value, last) {
+            return Ok(value);
+        }
         match last {
             AccessExpr::Dot(ast::Expr::Identifier(name)) => self.bind_field(value, name),
             AccessExpr::Dot(_) => {

@@ -35,7 +35,7 @@ impl Binder<'_> {
             (ast::Expr::Tuple(left), ast::Expr::Subquery(query)) => {
                 (self.bind_fields(left)?, self.bind_row_subquery(query, &mut lets)?)
             }
-            _ => (vec![self.bind_operand(left)?], vec![self.bind_operand(right)?]),
+            _ => (vec![self.bind_without_padding(left)?], vec![self.bind_without_padding(right)?]),
         };
         Ok(lets.around(self.compare_rows(op, left, right)?))
     }
@@ -104,6 +104,8 @@ impl Binder<'_> {
         left: Operand,
         right: Operand,
     ) -> Result<(Expr, Expr)> {
+        let left = self.convert_beside(left, &self.ty(&right.expr))?;
+        let right = self.convert_beside(right, &self.ty(&left.expr))?;
         let (left_type, right_type) = (self.ty(&left.expr), self.ty(&right.expr));
         let missing = |binder: &Self| {
             no_operator(&left_type, symbol, &right_type)
@@ -160,6 +162,7 @@ impl Binder<'_> {
         }
         let keeps_order = match (target, common) {
             (SqlType::Date, SqlType::Timestamp(_)) | (SqlType::Float4, SqlType::Float8) => true,
+            (SqlType::Bit, _) => common.is_number(),
             _ => own_numeric_type(target).is_some() && own_numeric_type(common).is_some(),
         };
         let narrowed = recast(value, ty, target).filter(|_| keeps_order)?;

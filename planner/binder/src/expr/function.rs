@@ -10,6 +10,7 @@ use crate::binder::Binder;
 use crate::coerce::{Operand, type_name};
 use crate::names::{QualifiedName, SYSTEM_SCHEMA, name_parts};
 use crate::position::name_span;
+use crate::tsql::standard_name;
 use crate::type_names::base_type;
 
 /// PostgreSQL's bound. COALESCE, GREATEST and LEAST are not functions to it.
@@ -45,6 +46,10 @@ impl<'a> CallSyntax<'a> {
         match list.args.as_slice() {
             [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if !call.distinct => call.star = true,
             arguments => call.arguments = arguments,
+        }
+        call.distinct |= function_name(&function.name) == "approx_count_distinct";
+        if call.name == "string_agg" && list.clauses.is_empty() {
+            call.order = std::mem::take(&mut call.within_group);
         }
         for clause in &list.clauses {
             match clause {
@@ -84,6 +89,13 @@ impl Binder<'_> {
         }
         let call = CallSyntax::new(self.resolve_function_name(&function.name)?, function)?;
         let name = call.name.as_str();
+        if let Some(routine) = self.find_function(&function.name)? {
+            if function.over.is_some() || call.aggregate_decoration().is_some() {
+                bail!(WrongObjectType, "{name} is not an aggregate or window function");
+            }
+            let arguments = self.bind_routine_arguments(call.arguments)?;
+            return self.call_routine(&routine, arguments);
+        }
         if let Some(over) = &function.over {
             return self.bind_window_call(&call, over);
         }
@@ -116,12 +128,14 @@ impl Binder<'_> {
         }
     }
 
-    /// The bare name. No schema but the system's has functions, so under another it stays dotted
-    /// and matches none.
+    /// The bare name of a built-in function. Under a schema that is not the system's it stays
+    /// dotted, and matches none.
     pub(crate) fn resolve_function_name(&self, name: &ast::ObjectName) -> Result<String> {
         let name = QualifiedName::new(name, self.environment)?;
         match name.schema.as_deref() {
-            None | Some(SYSTEM_SCHEMA | "information_schema") => Ok(name.name),
+            None | Some(SYSTEM_SCHEMA | "information_schema" | "sys") => {
+                Ok(standard_name(&name.name).map_or(name.name, str::to_owned))
+            }
             Some(schema) if self.environment.catalog().schema_named(schema).is_none() => {
                 bail!(InvalidSchemaName, "schema \"{schema}\" does not exist")
             }
@@ -130,6 +144,9 @@ impl Binder<'_> {
     }
 
     pub(crate) fn scalar_call(&mut self, name: &str, mut operands: Vec<Operand>) -> Result<Expr> {
+        if let Some(whole) = self.tsql_call(name, &mut operands)? {
+            return Ok(whole);
+        }
         let name = match name {
             "coalesce" => return self.coalesce(operands),
             "nullif" => return self.null_if(operands),
@@ -148,7 +165,8 @@ impl Binder<'_> {
         };
         let arguments = self.arguments(&operands);
         match resolve_function(name, &arguments) {
-            Ok(function) => self.call(function, operands),
+            Ok(function) => self.call_written(function, operands),
+            Err(_) if let Some(call) = self.tsql_overload(name, operands.clone())? => Ok(call),
             // A type's name is a cast to it.
             Err(error) => match (operands.len(), base_type(name)) {
                 (1, Ok(Some(ty))) => {

@@ -6,9 +6,7 @@ use threescore_functions::{Coercion, ScalarFunction};
 use threescore_plan::Expr;
 use threescore_syntax::ast;
 use threescore_types::datetime::{IntervalQualifier, parse_qualified_interval};
-use threescore_types::{
-    Interval, RecordField, Result, SqlError, SqlType, Value, bail, decimal, sql_error,
-};
+use threescore_types::{Interval, RecordField, Result, SqlError, SqlType, Value, bail, decimal};
 
 use super::without_parentheses;
 use crate::binder::Binder;
@@ -17,15 +15,12 @@ use crate::names::{NamedRelation, QualifiedName, name_parts};
 use crate::position::name_span;
 use crate::type_names::{bind_type, interval_qualifier};
 
-/// The collations that order by code point, as everything here does.
-const COLLATIONS: [&str; 6] = ["default", "C", "POSIX", "ucs_basic", "C.UTF-8", "C.utf8"];
-
 impl Binder<'_> {
     pub(super) fn bind_value(&mut self, value: &ast::Value) -> Result<Expr> {
         match value {
             ast::Value::Null => Ok(Expr::null(SqlType::Unknown)),
             ast::Value::Boolean(value) => Ok(Expr::boolean(*value)),
-            ast::Value::SingleQuotedString(text) => {
+            ast::Value::SingleQuotedString(text) | ast::Value::NationalStringLiteral(text) => {
                 Ok(Expr::Constant(Value::Text(text.clone()), SqlType::Unknown))
             }
             ast::Value::Number(digits, _) => number(digits),
@@ -92,7 +87,9 @@ impl Binder<'_> {
             }
             _ => self.bind_expr(operand)?,
         };
-        self.explicit_cast(operand, &to)
+        let collation = self.ty(&operand).collation();
+        let result = self.explicit_cast(operand, &to)?;
+        self.inherit(result, collation)
     }
 
     pub(crate) fn explicit_cast(&mut self, mut operand: Expr, to: &SqlType) -> Result<Expr> {
@@ -142,15 +139,8 @@ impl Binder<'_> {
             bail!(DatatypeMismatch, "collations are not supported by type {}", type_name(&ty));
         }
         let name = name_parts(collation).pop().unwrap_or_default();
-        if !COLLATIONS.contains(&name.as_str()) {
-            let error = sql_error!(
-                UndefinedObject,
-                "collation \"{name}\" for encoding \"UTF8\" does not exist"
-            );
-            let position = self.locate_before("collate", name_span(collation));
-            return Err(error.hint("Text is ordered by code point, as under \"C\".").at(position));
-        }
-        Ok(operand)
+        let collated = self.collate(operand, &name);
+        collated.map_err(|error| error.at(self.locate_before("collate", name_span(collation))))
     }
 }
 
@@ -166,7 +156,7 @@ fn number(digits: &str) -> Result<Expr> {
 
 /// The numeric type that holds every value of an exact type, at its own scale.
 pub(super) fn own_numeric_type(ty: &SqlType) -> Option<SqlType> {
-    match ty {
+    match ty.plain() {
         SqlType::Int2 => Some(SqlType::numeric(5, 0)),
         SqlType::Int4 => Some(SqlType::numeric(10, 0)),
         SqlType::Int8 => Some(SqlType::numeric(19, 0)),

@@ -87,8 +87,16 @@ impl Binder<'_> {
             Syntax::CompoundFieldAccess { root, access_chain } => {
                 self.bind_access(root, access_chain)
             }
+            Syntax::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), span })
+                if name.starts_with('@') =>
+            {
+                self.bind_variable(name, *span)
+            }
             Syntax::Value(value) => self.bind_value(&value.value),
-            Syntax::Nested(inner) => self.bind_expr(inner),
+            Syntax::Convert { is_try, expr, data_type: Some(data_type), styles, .. } => {
+                self.bind_convert(expr, data_type, styles.first(), *is_try)
+            }
+            Syntax::Nested(inner) | Syntax::Named { expr: inner, .. } => self.bind_expr(inner),
             Syntax::Cast { expr, data_type, format: None, .. } => self.bind_cast(expr, data_type),
             Syntax::Collate { expr, collation } => self.bind_collate(expr, collation),
             Syntax::UnaryOp { op, expr } => self.bind_prefix(op, expr),
@@ -167,16 +175,19 @@ impl Binder<'_> {
         if let Some(op) = compare::comparison_of(symbol) {
             return self.bind_comparison(op, left, right);
         }
-        let operands = vec![self.bind_operand(left)?, self.bind_operand(right)?];
+        let bind = if symbol == "||" { Self::bind_without_padding } else { Self::bind_operand };
+        let operands = vec![bind(self, left)?, bind(self, right)?];
         self.operator(symbol, operands)
     }
 
     /// Applies a prefix or infix operator that is not a comparison.
     pub(crate) fn operator(&mut self, symbol: &str, operands: Vec<Operand>) -> Result<Expr> {
-        let function = resolve_operator(symbol, &self.arguments(&operands)).map_err(|error| {
-            error.at(operands.last().and_then(|last| self.locate_operator(symbol, last.span)))
-        })?;
-        self.call(function, operands)
+        let error = match resolve_operator(symbol, &self.arguments(&operands)) {
+            Ok(function) => return self.call_written(function, operands),
+            Err(error) => error,
+        };
+        let position = operands.last().and_then(|last| self.locate_operator(symbol, last.span));
+        self.tsql_operator(symbol, operands)?.ok_or_else(|| error.at(position))
     }
 
     fn bind_truth_test(

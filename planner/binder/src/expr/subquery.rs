@@ -36,7 +36,7 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    fn subquery(&mut self, kind: SubqueryKind, plan: Plan) -> Expr {
+    pub(crate) fn subquery(&mut self, kind: SubqueryKind, plan: Plan) -> Expr {
         let result = match &kind {
             SubqueryKind::Scalar(column) => self.columns.add_like(*column),
             _ => self.columns.add("exists", SqlType::Bool),

@@ -78,6 +78,19 @@ impl Binder<'_> {
         Ok((plan, item.with_alias(alias.as_ref())?))
     }
 
+    /// A call of a user's table function.
+    pub(super) fn bind_inline_function(
+        &mut self,
+        routine: &threescore_storage::Routine,
+        arguments: &[FunctionArg],
+        alias: Option<&ast::TableAlias>,
+    ) -> Result<(Plan, ScopeItem)> {
+        let bind = |binder: &mut Self| binder.bind_routine_arguments(arguments);
+        let arguments = self.laterally(true, |it| it.in_clause(Clause::FromFunction, bind))?;
+        let relation = self.expand_function(routine, arguments)?;
+        self.as_item(relation, Some(&routine.name), alias)
+    }
+
     /// The columns of `AS alias (name type, ...)`.
     fn defined_columns(&self, alias: Option<&ast::TableAlias>) -> Result<Vec<RecordField>> {
         let typed = alias.iter().flat_map(|alias| &alias.columns).filter_map(|column| {

@@ -30,10 +30,13 @@ impl Side {
     }
 }
 
-/// A cross join has no constraint.
+/// A cross join and APPLY have no constraint.
 fn parts(operator: &JoinOperator) -> Result<(Side, Option<&JoinConstraint>)> {
     let (side, constraint) = match operator {
-        JoinOperator::CrossJoin(JoinConstraint::None) => return Ok((Side::Inner, None)),
+        JoinOperator::CrossJoin(JoinConstraint::None) | JoinOperator::CrossApply => {
+            return Ok((Side::Inner, None));
+        }
+        JoinOperator::OuterApply => return Ok((Side::Left, None)),
         JoinOperator::Join(on) | JoinOperator::Inner(on) => (Side::Inner, on),
         JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Side::Left, on),
         JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Side::Right, on),
@@ -98,6 +101,8 @@ impl Binder<'_> {
         if side.pads_left() {
             self.set_access(start, Access::Forbidden);
         }
+        self.level_mut().applying =
+            matches!(join.join_operator, JoinOperator::CrossApply | JoinOperator::OuterApply);
         let right = match side.pads_right() {
             true => self.without_recursion("an outer join", |it| it.bind_factor(&join.relation))?,
             false => self.bind_factor(&join.relation)?,

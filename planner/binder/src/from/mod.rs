@@ -4,6 +4,7 @@
 
 mod function;
 mod join;
+mod pivot;
 mod relation;
 
 use threescore_plan::{CompareOp, Expr, JoinKind, Plan};
@@ -43,7 +44,33 @@ impl Binder<'_> {
     }
 
     fn bind_factor(&mut self, factor: &TableFactor) -> Result<Plan> {
+        let applied = std::mem::take(&mut self.level_mut().applying);
         let (plan, item) = match factor {
+            TableFactor::Table { name, .. }
+                if let Some((_, plan, item)) =
+                    self.tsql.joined_target.take_if(|target| target.0 == name_span(name)) =>
+            {
+                (plan, item)
+            }
+            TableFactor::Table {
+                name,
+                alias,
+                args: Some(arguments),
+                with_ordinality: false,
+                ..
+            } if let Some(routine) = self.find_function(name)? => {
+                self.bind_inline_function(&routine, &arguments.args, alias.as_ref())?
+            }
+            TableFactor::Function { name, args, with_ordinality: false, alias, .. }
+                if let Some(routine) = self.find_function(name)? =>
+            {
+                self.bind_inline_function(&routine, args, alias.as_ref())?
+            }
+            TableFactor::Pivot { table, alias, .. } | TableFactor::Unpivot { table, alias, .. } => {
+                let relation =
+                    self.laterally(applied, |binder| binder.bind_rotation(factor, table))?;
+                self.as_item(relation, None, alias.as_ref())?
+            }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 return self.descend(|it| it.bind_nested_join(table_with_joins, alias.as_ref()));
             }
@@ -70,7 +97,8 @@ impl Binder<'_> {
                 (self.sampled(plan, sample.as_ref())?, item)
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
-                let relation = self.laterally(*lateral, |binder| binder.bind_query(subquery))?;
+                let relation =
+                    self.laterally(*lateral || applied, |binder| binder.bind_query(subquery))?;
                 self.settle_literals(&relation)?;
                 self.as_item(relation, None, alias.as_ref())?
             }

@@ -96,6 +96,9 @@ impl Binder<'_> {
         {
             return Ok(Some(NamedRelation::System(system)));
         }
+        if let Some(found) = self.find_for_function(name) {
+            return Ok(found);
+        }
         find_relation(name, self.environment)
     }
 

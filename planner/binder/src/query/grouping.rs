@@ -176,7 +176,7 @@ impl Binder<'_> {
 
     /// Groups by a column, and returns the column that holds it afterwards. That is another when
     /// values that differ are equal, as `'1 day'` and `'24 hours'` are.
-    pub(super) fn group_by_column(
+    pub(crate) fn group_by_column(
         &mut self,
         column: ColumnId,
         groups: &mut Groups,

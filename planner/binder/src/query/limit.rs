@@ -88,7 +88,7 @@ impl Binder<'_> {
         })
     }
 
-    fn limit_by_number(
+    pub(super) fn limit_by_number(
         &mut self,
         relation: Relation,
         offset: Option<Expr>,

@@ -9,6 +9,7 @@ mod recursive;
 mod select;
 mod set_operation;
 mod target;
+mod top;
 mod values;
 mod with;
 
@@ -158,6 +159,9 @@ impl Binder<'_> {
 
     fn bind_body(&mut self, body: &SetExpr, tail: Tail) -> Result<Relation> {
         self.descend(|binder| match body {
+            SetExpr::Select(select) if let Some(top) = &select.top => {
+                binder.bind_top(select, top, tail)
+            }
             SetExpr::Select(select) => binder.bind_select(select, tail),
             SetExpr::Query(query) => binder.bind_query_before(query, tail),
             SetExpr::Values(values) => binder.bind_values(values, tail),

@@ -6,7 +6,7 @@
 
 use threescore_plan::Plan;
 use threescore_syntax::{Span, ast};
-use threescore_types::{Result, SqlError, bail};
+use threescore_types::{Result, bail};
 
 use super::target::Target;
 use super::{Relation, Tail, filter, foreign_syntax};
@@ -85,9 +85,6 @@ impl Binder<'_> {
 fn check_clauses(select: &ast::Select) -> Result<()> {
     if select.into.is_some() {
         bail!(SyntaxError, "SELECT ... INTO is not allowed here");
-    }
-    if select.top.is_some() {
-        return Err(SqlError::unsupported("TOP"));
     }
     if select.projection.is_empty() && matches!(select.distinct, Some(ast::Distinct::Distinct)) {
         bail!(SyntaxError, "SELECT DISTINCT needs at least one column");

@@ -42,7 +42,7 @@ impl Binder<'_> {
 
     fn bind_select_item<'s>(&mut self, item: &'s SelectItem) -> Result<Vec<Target<'s>>> {
         let (syntax, alias) = match item {
-            SelectItem::UnnamedExpr(syntax) => (syntax, None),
+            SelectItem::UnnamedExpr(syntax) => self.leading_alias(syntax),
             SelectItem::ExprWithAlias { expr, alias } => (expr, Some(identifier(alias))),
             SelectItem::Wildcard(options) => {
                 return self.all_columns(options.wildcard_token.0.span);
@@ -56,7 +56,10 @@ impl Binder<'_> {
         if let Some(columns) = self.expand_star(without_parentheses(syntax))? {
             return Ok(self.targets_of(columns));
         }
-        let expr = self.bind_expr(syntax)?;
+        let (expr, alias) = match alias {
+            None => self.bind_with_trailing_alias(syntax)?,
+            written => (self.bind_expr(syntax)?, written),
+        };
         let name = alias.unwrap_or_else(|| match (&expr, without_parentheses(syntax)) {
             (Expr::Subquery(subquery), ast::Expr::Subquery(_)) => {
                 self.columns.name(subquery.result).to_owned()

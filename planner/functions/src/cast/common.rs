@@ -2,7 +2,7 @@
 
 use threescore_types::{RecordField, SqlType, Value};
 
-use super::{Coercion, can_cast};
+use super::{Coercion, can_cast, refined};
 use crate::numeric::Shape;
 use crate::{Argument, numeric_literal};
 
@@ -38,6 +38,9 @@ fn common_pair(first: &SqlType, second: &SqlType) -> Option<SqlType> {
     match (first, second) {
         _ if first == second => return Some(first.clone()),
         (T::Unknown, known) | (known, T::Unknown) => return Some(known.without_modifier()),
+        _ if first.plain() != first || second.plain() != second => {
+            return refined::meet(first, second, common_pair);
+        }
         (T::Record(_), T::Record(_)) => return field_by_field(first, second, common_pair),
         (T::Numeric(Some(_)), other) | (other, T::Numeric(Some(_)))
             if Shape::of(other).is_some() =>
@@ -83,6 +86,9 @@ pub fn comparison_type(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         }
         (T::Record(_), T::Record(_)) => field_by_field(left, right, comparison_type)?,
         _ if left == right => left.clone(),
+        _ if left.plain() != left || right.plain() != right => {
+            refined::meet(left, right, comparison_type)?
+        }
         (T::Char(_), T::Char(_) | T::Varchar(_)) | (T::Varchar(_), T::Char(_)) => T::Char(None),
         (T::Text | T::Varchar(_) | T::Char(_) | T::Name | T::CatalogChar, _) => {
             (right.is_string() || *right == T::CatalogChar).then_some(T::Text)?

@@ -5,6 +5,7 @@
 mod common;
 mod number;
 mod other;
+mod refined;
 
 use std::sync::Arc;
 
@@ -73,6 +74,7 @@ pub fn cast(from: &SqlType, to: &SqlType, coercion: Coercion) -> Option<Arc<Scal
     }
     let Conversion { kernel, lossless, fallible, volatility } = match (from, to) {
         _ if from == to => Conversion::relabel(),
+        _ if from.plain() != from || to.plain() != to => refined::conversion(from, to, coercion)?,
         _ if from.is_number() && to.is_number() => number::conversion(from, to),
         _ => other::conversion(from, to, coercion)?,
     };
@@ -108,6 +110,9 @@ fn number_rank(ty: &SqlType) -> Option<u8> {
 fn least_coercion(from: &SqlType, to: &SqlType) -> Option<Coercion> {
     use Coercion::{Assignment, Explicit, Implicit};
     use SqlType as T;
+    if from.plain() != from || to.plain() != to {
+        return refined::least_coercion(from, to);
+    }
     if let (Some(from), Some(to)) = (number_rank(from), number_rank(to)) {
         return Some(if from <= to { Implicit } else { Assignment });
     }

@@ -36,6 +36,9 @@ pub(crate) struct Resolved {
 }
 
 pub(crate) fn resolve(kind: Kind, name: &str, arguments: &[Argument]) -> Result<Resolved> {
+    let plain =
+        |argument: &Argument| Argument { ty: argument.ty.plain().clone(), ..argument.clone() };
+    let arguments = &arguments.iter().map(plain).collect::<Vec<_>>();
     let types: Vec<_> = arguments.iter().map(|argument| argument.ty.without_modifier()).collect();
     let candidates = (overloads(name).iter())
         .filter(|entry| entry.kind == kind && entry.signature.accepts_count(types.len()))

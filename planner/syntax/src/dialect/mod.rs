@@ -13,15 +13,20 @@
 //! | `integer`, `character varying(3)` | `DataType::Custom` of `int4`, `varchar(3)` |
 //! | `SYMMETRIC a`, `VARIADIC a`, `GROUP BY DISTINCT a` | `Expr::Prefixed` |
 //! | a chain of AND or OR | a balanced tree |
+//! | `TRY_CAST(a AS t)`, `CONVERT(t, a)` | `Expr::Convert` |
+//! | `DATEADD(day, 1, a)` | `dateadd('day', 1, a)` |
 //!
 //! The tree is for the binder, not for printing: keep the source's text to store an expression.
 
+mod brackets;
 mod keywords;
 mod operators;
 mod primary;
 mod respell;
 mod special_calls;
 mod tokens;
+mod tsql_calls;
+mod tsql_tokens;
 mod type_name;
 
 use std::any::TypeId;
@@ -32,14 +37,31 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+pub(crate) use brackets::mask_subscripts;
 pub(crate) use keywords::is_column_name;
 pub use keywords::{KeywordListing, list_keywords};
 pub use tokens::{Exclusion, ROWS_FROM, prepare_tokens, split_exclusion};
+pub(crate) use tsql_tokens::{BATCH_END, Hint, Respelled, opens_statement, respell};
+pub(crate) use type_name::add_collation;
+pub use type_name::split_collation;
 
 type Parsed<T> = Result<T, ParserError>;
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Threescore;
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Threescore {
+    /// Statements need no semicolon, so a word that opens one is no alias.
+    pub is_script: bool,
+}
+
+pub(crate) static SQL: Threescore = Threescore { is_script: false };
+pub(crate) static SCRIPT: Threescore = Threescore { is_script: true };
+
+impl Threescore {
+    /// Whether the word just read belongs to the next statement.
+    fn ends_statement(&self, parser: &Parser) -> bool {
+        self.is_script && opens_statement(&parser.get_current_token().token)
+    }
+}
 
 impl Dialect for Threescore {
     fn dialect(&self) -> TypeId {
@@ -47,7 +69,7 @@ impl Dialect for Threescore {
     }
 
     fn is_delimited_identifier_start(&self, character: char) -> bool {
-        character == '"'
+        matches!(character, '"' | '[')
     }
 
     fn is_identifier_start(&self, character: char) -> bool {
@@ -71,8 +93,8 @@ impl Dialect for Threescore {
         Some(type_name::type_name(parser))
     }
 
-    fn is_column_alias(&self, keyword: &Keyword, _parser: &mut Parser) -> bool {
-        keywords::is_bare_label(*keyword)
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        keywords::is_bare_label(*keyword) && !self.ends_statement(parser)
     }
 
     fn is_table_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
@@ -82,16 +104,19 @@ impl Dialect for Threescore {
         keywords::is_column_name(*keyword) && !opens_assignments
     }
 
-    fn is_table_factor_alias(&self, _explicit: bool, word: &Keyword, parser: &mut Parser) -> bool {
+    fn is_table_factor_alias(&self, explicit: bool, word: &Keyword, parser: &mut Parser) -> bool {
+        let is_clause = matches!(word, Keyword::PIVOT | Keyword::UNPIVOT);
         self.is_table_alias(word, parser)
+            && !is_clause
+            && (explicit || !self.ends_statement(parser))
     }
 
     fn is_table_factor(&self, keyword: &Keyword, _parser: &mut Parser) -> bool {
         !keywords::is_reserved(*keyword) || keywords::is_call_without_parentheses(*keyword)
     }
 
-    fn supports_string_literal_column_alias(&self, _explicit: bool) -> bool {
-        false
+    fn supports_string_literal_column_alias(&self, explicit: bool) -> bool {
+        explicit
     }
 
     fn supports_string_literal_table_alias(&self, _explicit: bool) -> bool {

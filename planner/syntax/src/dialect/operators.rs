@@ -109,6 +109,10 @@ fn symbol(token: &Token) -> Option<(&'static str, Precedence)> {
         Token::DoubleEq => other("=="),
         Token::Spaceship => other("<=>"),
         Token::TwoWayArrow => other("<->"),
+        Token::CustomBinaryOperator(written) => {
+            let known = ["+=", "-=", "*=", "/=", "%="].into_iter().find(|it| it == written)?;
+            Some((known, Precedence::Comparison))
+        }
         _ => None,
     }
 }

@@ -25,6 +25,7 @@ pub fn primary(parser: &mut Parser) -> Parsed<Expr> {
             accessed(parser, parameter)
         }
         Token::Number(_, false)
+        | Token::NationalStringLiteral(_)
         | Token::HexStringLiteral(_)
         | Token::SingleQuotedByteStringLiteral(_) => Ok(Expr::Value(parser.parse_value()?)),
         _ => string(parser),
@@ -232,6 +233,8 @@ fn accessed(parser: &mut Parser, root: Expr) -> Parsed<Expr> {
         if parser.consume_token(&Token::LBracket) {
             access_chain.push(AccessExpr::Subscript(subscript(parser)?));
             parser.expect_token(&Token::RBracket)?;
+        } else if let Some(subscript) = super::brackets::name_as_subscript(parser) {
+            access_chain.push(AccessExpr::Subscript(subscript));
         } else if parser.consume_token(&Token::Period) {
             access_chain.push(AccessExpr::Dot(match ahead(parser, 0) {
                 Token::Mul => Expr::Wildcard(AttachedToken(parser.next_token())),
@@ -245,7 +248,7 @@ fn accessed(parser: &mut Parser, root: Expr) -> Parsed<Expr> {
     }
 }
 
-fn subscript(parser: &mut Parser) -> Parsed<Subscript> {
+pub(super) fn subscript(parser: &mut Parser) -> Parsed<Subscript> {
     let mut lower_bound = None;
     if !parser.consume_token(&Token::Colon) {
         let index = parser.parse_expr()?;

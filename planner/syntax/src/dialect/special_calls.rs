@@ -41,7 +41,7 @@ pub fn special_call(parser: &mut Parser, keyword: Keyword) -> Parsed<Option<Expr
         Keyword::OVERLAY => overlay,
         Keyword::TRIM => trim,
         Keyword::NORMALIZE => normalize,
-        _ => return Ok(None),
+        _ => return super::tsql_calls::tsql_call(parser),
     };
     let span = parser.next_token().span;
     parser.expect_token(&Token::LParen)?;
@@ -50,7 +50,7 @@ pub fn special_call(parser: &mut Parser, keyword: Keyword) -> Parsed<Option<Expr
     Ok(Some(call(name, span, arguments)))
 }
 
-fn word_as_string(parser: &mut Parser) -> Parsed<Expr> {
+pub fn word_as_string(parser: &mut Parser) -> Parsed<Expr> {
     let Token::Word(word) = ahead(parser, 0) else { return string(parser) };
     let text = word.value.to_ascii_lowercase();
     Ok(Expr::Value(Value::SingleQuotedString(text).with_span(parser.next_token().span)))
@@ -60,7 +60,7 @@ fn after(parser: &mut Parser, keyword: Keyword) -> Parsed<Option<Expr>> {
     parser.parse_keyword(keyword).then(|| parser.parse_expr()).transpose()
 }
 
-fn with_more_arguments(parser: &mut Parser, mut arguments: Vec<Expr>) -> Parsed<Vec<Expr>> {
+pub fn with_more_arguments(parser: &mut Parser, mut arguments: Vec<Expr>) -> Parsed<Vec<Expr>> {
     while parser.consume_token(&Token::Comma) {
         arguments.push(parser.parse_expr()?);
     }

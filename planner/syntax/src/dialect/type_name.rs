@@ -15,7 +15,12 @@ const REAL_BITS_MAX: u64 = 24;
 const DOUBLE_BITS_MAX: u64 = 53;
 
 pub fn type_name(parser: &mut Parser) -> Parsed<DataType> {
-    let mut element = match standard_type(parser, true)? {
+    type_with_lengths(parser, true)
+}
+
+/// Without `default_length`, `char` alone has no length.
+pub fn type_with_lengths(parser: &mut Parser, default_length: bool) -> Parsed<DataType> {
+    let mut element = match standard_type(parser, default_length)? {
         Some(standard) => standard,
         None => generic_type(parser)?,
     };
@@ -24,17 +29,50 @@ pub fn type_name(parser: &mut Parser) -> Parsed<DataType> {
     }
     // Declared bounds and dimensions mean nothing in PostgreSQL.
     let mut is_array = parser.parse_keyword(Keyword::ARRAY);
-    while parser.consume_token(&Token::LBracket) {
-        if !parser.consume_token(&Token::RBracket) {
-            parser.parse_literal_uint()?;
-            parser.expect_token(&Token::RBracket)?;
-        }
+    while array_bound(parser)? {
         is_array = true;
     }
     Ok(match is_array {
         true => DataType::Array(ArrayElemTypeDef::SquareBracket(Box::new(element), None)),
         false => element,
     })
+}
+
+/// Takes `[]` or `[n]`. The latter may have been cut out as a name.
+fn array_bound(parser: &mut Parser) -> Parsed<bool> {
+    if matches!(ahead(parser, 0), Token::Word(word)
+        if word.quote_style == Some('[') && word.value.trim().parse::<u64>().is_ok())
+    {
+        parser.advance_token();
+        return Ok(true);
+    }
+    let found = parser.consume_token(&Token::LBracket);
+    if found && !parser.consume_token(&Token::RBracket) {
+        parser.parse_literal_uint()?;
+        parser.expect_token(&Token::RBracket)?;
+    }
+    Ok(found)
+}
+
+/// The tree has no place for a column's collation, so it travels as a modifier that nobody can write.
+pub fn add_collation(data_type: &mut DataType, name: String) {
+    match data_type {
+        DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => {
+            add_collation(element, name)
+        }
+        DataType::Custom(_, modifiers) => {
+            modifiers.push(TypeModifier::String(name));
+        }
+        _ => {}
+    }
+}
+
+/// Separates the name of a type's collation from its real modifiers.
+pub fn split_collation(modifiers: &[TypeModifier]) -> (Option<&str>, &[TypeModifier]) {
+    match modifiers {
+        [rest @ .., TypeModifier::String(name)] => (Some(name), rest),
+        _ => (None, modifiers),
+    }
 }
 
 /// Reads a literal such as `timestamp with time zone '...'`, if one of a standard type is next.
@@ -69,7 +107,12 @@ fn generic_type(parser: &mut Parser) -> Parsed<DataType> {
 /// A type that is spelled with keywords. `char` alone has length 1, except before a literal.
 fn standard_type(parser: &mut Parser, default_length: bool) -> Parsed<Option<DataType>> {
     let span = parser.peek_token_ref().span;
-    let keyword = keyword_of(ahead(parser, 0));
+    let keyword = match ahead(parser, 0) {
+        Token::Word(word) if word.quote_style == Some('[') => {
+            keyword_of(&Token::make_word(&word.value, None))
+        }
+        token => keyword_of(token),
+    };
     let mut name = match keyword {
         Keyword::SMALLINT => "int2",
         Keyword::INT | Keyword::INTEGER => "int4",

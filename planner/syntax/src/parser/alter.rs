@@ -135,8 +135,8 @@ impl Reader<'_> {
             return Err(self.here(SqlError::unsupported("setting a column's options")));
         }
         if self.eat_any(&["type", "set data type"]) {
-            let ty = self.data_type()?;
-            self.collation()?;
+            let mut ty = self.data_type()?;
+            self.collation(&mut ty)?;
             let using = self.after("using", Self::expression)?.map(Box::new);
             Ok(ColumnChange::Type { ty, using })
         } else if self.eat("set default") {
@@ -158,8 +158,8 @@ impl Reader<'_> {
         } else if self.eat("drop identity") {
             Ok(ColumnChange::DropIdentity { if_exists: self.eat("if exists") })
         } else if !self.at_any(&["set", "restart", "drop", "add"]) {
-            let ty = self.data_type()?;
-            self.collation()?;
+            let mut ty = self.data_type()?;
+            self.collation(&mut ty)?;
             let not_null = self.eat_choice(&[("not null", true), ("null", false)]);
             Ok(ColumnChange::Redefine { ty, not_null })
         } else {

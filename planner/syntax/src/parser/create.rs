@@ -62,7 +62,7 @@ impl Reader<'_> {
         if self.at_any(&["index", "unique", "nonclustered"]) {
             return Ok(Ddl::CreateIndex(self.create_index()?).into());
         }
-        let or_replace = self.eat("or replace");
+        let or_replace = self.eat_any(&["or replace", "or alter"]);
         let scoped = self.eat_any(&["local", "global"]);
         let temporary = self.eat_any(&["temporary", "temp"]);
         if scoped && !temporary {
@@ -88,16 +88,20 @@ impl Reader<'_> {
 
     fn new_relation(&mut self, temporary: bool) -> Result<NewRelation> {
         let if_not_exists = self.eat("if not exists");
-        Ok(NewRelation { name: self.object_name()?, temporary, if_not_exists })
+        Ok(NewRelation::new(self.object_name()?, temporary, if_not_exists))
     }
 
     /// Every database is empty at first, in UTF-8 and the C locale; options may only say so.
     fn create_database(&mut self) -> Result<DatabaseStatement> {
         let name = self.name()?;
         self.eat("with");
-        let mut owner = None;
+        let (mut owner, mut collation) = (None, None);
         while !self.at_end() {
             let position = self.source.position(self.mark());
+            if self.eat("collate") {
+                collation = Some(self.label()?.value);
+                continue;
+            }
             let option = match self.eat("connection limit") {
                 true => "connection limit".to_owned(),
                 false => identifier(&self.label()?),
@@ -120,7 +124,7 @@ impl Reader<'_> {
                 "allow_connections" => &["true"],
                 "is_template" => &["false"],
                 "tablespace" => &["pg_default"],
-                "strategy" | "icu_locale" | "collation_version" | "oid" | "collate" => &[],
+                "strategy" | "icu_locale" | "collation_version" | "oid" => &[],
                 _ => {
                     let error = sql_error!(SyntaxError, "option \"{option}\" not recognized");
                     return Err(error.at(position));
@@ -131,7 +135,7 @@ impl Reader<'_> {
                 return Err(SqlError::unsupported(what).at(position));
             }
         }
-        Ok(DatabaseStatement::Create { name, owner })
+        Ok(DatabaseStatement::Create { name, owner, collation })
     }
 
     fn create_schema(&mut self) -> Result<Ddl> {

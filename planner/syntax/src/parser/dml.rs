@@ -7,7 +7,8 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 use super::reader::Reader;
 use crate::{
     Assignment, ConflictTarget, ConflictUpdate, CreateTableAs, Ddl, Dml, DmlAction, Insert, Merge,
-    MergeAction, MergeClause, NewRelation, OnConflict, Overriding, Statement, TableOptions, ast,
+    MergeAction, MergeClause, NewRelation, OnConflict, Overriding, Statement, TableOptions,
+    TargetPlace, ast,
 };
 
 const QUERY_WORDS: &[&str] = &["select", "values", "table", "with"];
@@ -56,8 +57,12 @@ impl Reader<'_> {
 
     pub(super) fn dml(&mut self, with: Option<ast::With>) -> Result<Dml> {
         let (table, alias, action);
+        let (start, mut is_tsql) = (self.index(), false);
+        if self.at_nth(1, "top") && *self.peek_nth(2) == Token::LParen {
+            return Err(self.here(SqlError::unsupported("TOP in a statement that changes rows")));
+        }
         if self.eat("insert") {
-            self.expect("into")?;
+            self.eat("into");
             table = self.object_name()?;
             alias = self.after("as", Self::ident)?;
             action = DmlAction::Insert(self.insert()?);
@@ -67,12 +72,14 @@ impl Reader<'_> {
             let from = self.joined_tables("from")?;
             action = DmlAction::Update { assignments, from, filter: self.filter()? };
         } else if self.eat("delete") {
-            self.expect("from")?;
+            self.eat("from");
             (table, alias) = self.target()?;
-            let using = self.joined_tables("using")?;
+            is_tsql = self.at("from");
+            let using = self.joined_tables(if is_tsql { "from" } else { "using" })?;
             action = DmlAction::Delete { using, filter: self.filter()? };
         } else {
-            self.expect("merge into")?;
+            self.expect("merge")?;
+            self.eat("into");
             (table, alias) = self.target()?;
             action = DmlAction::Merge(Box::new(self.merge()?));
         }
@@ -80,12 +87,14 @@ impl Reader<'_> {
         if !matches!(action, DmlAction::Merge(_)) && self.eat("returning") {
             returning = self.list(|reader| reader.delegate(Parser::parse_select_item))?;
         }
-        Ok(Dml { with, table, alias, action, returning })
+        let mut dml = Dml { with, table, alias, action, returning, place: TargetPlace::Apart };
+        self.place_target(&mut dml, start, is_tsql)?;
+        Ok(dml)
     }
 
     fn target(&mut self) -> Result<(ast::ObjectName, Option<ast::Ident>)> {
         let table = self.table_name()?;
-        let has_alias = self.eat("as") || (self.at_name() && !self.at("set"));
+        let has_alias = self.eat("as") || (self.at_name() && !self.at("set") && !self.at_end());
         Ok((table, has_alias.then(|| self.ident()).transpose()?))
     }
 
@@ -102,23 +111,17 @@ impl Reader<'_> {
     }
 
     fn target_column(&mut self) -> Result<ast::Ident> {
-        let column = self.ident()?;
-        match self.peek() {
-            Token::LBracket => {
-                Err(self.here(SqlError::unsupported("assigning to part of an array")))
-            }
-            // No column has fields, so this is nearly always a table's name where none belongs.
-            Token::Period => {
-                let name = crate::identifier(&column);
-                Err(sql_error!(
-                    UndefinedColumn,
-                    "column \"{name}\" of the target table does not exist"
-                )
-                .hint("A target column cannot be qualified with the name of its table.")
-                .at(self.source.position(column.span)))
-            }
-            _ => Ok(column),
+        let mut parts = self.dotted_name()?;
+        let is_subscript = |token: &Token| match token {
+            Token::Word(word) => word.quote_style == Some('['),
+            other => *other == Token::LBracket,
+        };
+        if is_subscript(self.peek()) {
+            return Err(self.here(SqlError::unsupported("assigning to part of an array")));
         }
+        let column = parts.pop().ok_or_else(|| self.unexpected())?;
+        self.target_qualifiers.extend(parts.pop());
+        Ok(column)
     }
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
@@ -130,8 +133,11 @@ impl Reader<'_> {
             } else {
                 vec![reader.target_column()?]
             };
-            reader.expect_token(&Token::Eq)?;
-            Ok(Assignment { columns, parenthesized, value: reader.expression()? })
+            let mut target: Vec<_> = reader.target_qualifiers.last().into_iter().cloned().collect();
+            target.retain(|_| *reader.token_at(reader.index() - 2) == Token::Period);
+            target.push(columns[0].clone());
+            let value = reader.assigned_value(&ast::Expr::CompoundIdentifier(target))?;
+            Ok(Assignment { columns, parenthesized, value })
         })
     }
 
@@ -190,11 +196,14 @@ impl Reader<'_> {
         self.expect("on")?;
         let on = self.expression()?;
         let mut clauses: Vec<MergeClause> = Vec::new();
-        let mut closed = [false; 2];
+        let mut closed = [false; 3];
         while clauses.is_empty() || self.at("when") {
             let clause = self.merge_clause()?;
             let unconditional = clause.condition.is_none();
-            if std::mem::replace(&mut closed[usize::from(clause.matched)], unconditional) {
+            if std::mem::replace(
+                &mut closed[usize::from(clause.matched) + usize::from(!clause.has_source)],
+                unconditional,
+            ) {
                 bail!(
                     SyntaxError,
                     "unreachable WHEN clause specified after unconditional WHEN clause"
@@ -207,8 +216,11 @@ impl Reader<'_> {
 
     fn merge_clause(&mut self) -> Result<MergeClause> {
         self.expect("when")?;
-        let matched = !self.eat("not");
-        self.expect("matched")?;
+        let has_source = !self.eat("not matched by source");
+        let matched = !has_source || !self.eat("not");
+        if has_source && (matched || !self.eat("matched by target")) {
+            self.expect("matched")?;
+        }
         let condition = self.after("and", Self::expression)?;
         self.expect("then")?;
         let action = if self.eat("do nothing") {
@@ -229,7 +241,7 @@ impl Reader<'_> {
             self.expect("update")?;
             MergeAction::Update(self.assignments()?)
         };
-        Ok(MergeClause { matched, condition, action })
+        Ok(MergeClause { matched, has_source, condition, action })
     }
 }
 
@@ -254,5 +266,5 @@ fn take_into(mut body: &mut ast::SetExpr) -> Result<Option<NewRelation>> {
         [ast::Expr::CompoundIdentifier(parts)] => parts.clone(),
         _ => bail!(SyntaxError, "SELECT INTO takes the name of one table"),
     };
-    Ok(Some(NewRelation { name: name.into(), temporary, if_not_exists: false }))
+    Ok(Some(NewRelation::new(name.into(), temporary, false)))
 }

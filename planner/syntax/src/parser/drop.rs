@@ -21,6 +21,9 @@ impl Reader<'_> {
             let (if_exists, names) = (self.eat("if exists"), self.list(Self::name)?);
             return Ok(Ddl::DropSchema { names, if_exists, cascade: self.cascade() }.into());
         }
+        if let Some(ddl) = self.drop_routines()? {
+            return Ok(ddl.into());
+        }
         self.refuse("DROP", UNSUPPORTED_OBJECTS)?;
         let kind = self.choice(RELATION_KINDS)?;
         if kind == RelationKind::Index {

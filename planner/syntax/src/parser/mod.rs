@@ -9,23 +9,28 @@ mod dml;
 mod drop;
 mod errors;
 mod grant;
+mod joined_target;
+mod message;
 mod options;
 mod reader;
 mod roles;
+mod routine;
+mod script;
 mod session;
 mod table;
 mod utility;
 mod with;
 
-use std::sync::Arc;
+mod variables;
 
 use sqlparser::tokenizer::Token;
 use threescore_types::Result;
 
 pub use self::dbcc::parse_name;
+pub use self::message::{parse, parse_parameters, parse_routine, parse_script};
 use self::reader::Reader;
 pub use self::roles::principal_name;
-use crate::{Ddl, Parsed, Source, Statement, ast, limits};
+use crate::{Ddl, Source, Statement, ast, limits};
 
 /// PostgreSQL's commands that are refused whole.
 const UNSUPPORTED_COMMANDS: &[&str] = &[
@@ -44,26 +49,6 @@ const UNSUPPORTED_COMMANDS: &[&str] = &[
     "commit prepared",
     "rollback prepared",
 ];
-
-/// Reads every statement of a message. Empty statements are left out.
-pub fn parse(text: &str) -> Result<Vec<Parsed>> {
-    limits::check_size(text)?;
-    let source = Arc::new(Source::new(text));
-    let mut reader = Reader::new(&source)?;
-    let mut statements = Vec::new();
-    loop {
-        while reader.eat_token(&Token::SemiColon) {}
-        if *reader.peek() == Token::EOF {
-            return Ok(statements);
-        }
-        let statement = reader.written(Reader::statement)?;
-        if !reader.at_end() {
-            return Err(reader.unexpected());
-        }
-        let source = source.clone();
-        statements.push(Parsed { statement: statement.tree, source, text: statement.text });
-    }
-}
 
 /// Reads a query that the catalog keeps as text.
 pub fn parse_query(text: &str) -> Result<(Box<ast::Query>, Source)> {

@@ -7,18 +7,34 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use threescore_types::{Result, SqlError, sql_error};
 
 use super::errors;
-use crate::dialect::{Threescore, is_column_name, prepare_tokens};
+use crate::dialect::{
+    BATCH_END, Hint, Respelled, SCRIPT, SQL, Threescore, is_column_name, mask_subscripts,
+    opens_statement, prepare_tokens, respell,
+};
 use crate::{Role, Source, Written, ast, identifier, limits};
 
 pub(super) struct Reader<'a> {
     parser: Parser<'static>,
     pub(super) source: &'a Source,
+    is_script: bool,
+    hints: Vec<Hint>,
+    /// The `t` of each `SET t.c` in the statement being read.
+    pub(super) target_qualifiers: Vec<ast::Ident>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(source: &'a Source) -> Result<Self> {
+        Self::with_dialect(source, &SQL)
+    }
+
+    pub(super) fn for_script(source: &'a Source) -> Result<Self> {
+        Self::with_dialect(source, &SCRIPT)
+    }
+
+    fn with_dialect(source: &'a Source, dialect: &'static Threescore) -> Result<Self> {
         let mut tokens: Vec<TokenWithSpan> = Vec::new();
-        let mut tokenizer = Tokenizer::new(&Threescore, source.text());
+        let text = mask_subscripts(source.text());
+        let mut tokenizer = Tokenizer::new(dialect, &text);
         if let Err(error) = tokenizer.tokenize_with_location_into_buf(&mut tokens) {
             let start = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
             return Err(errors::from_tokenizer(source, &error, start));
@@ -28,12 +44,29 @@ impl<'a> Reader<'a> {
             let message = r#"zero-length delimited identifier at or near """""#;
             return Err(sql_error!(SyntaxError, "{message}").at(source.position(token.span)));
         }
-        let tokens = prepare_tokens(tokens)?;
+        let Respelled { tokens, hints } = respell(prepare_tokens(tokens)?, dialect.is_script)?;
         limits::check_chains(&tokens)?;
-        let parser = Parser::new(&Threescore)
+        let parser = Parser::new(dialect)
             .with_recursion_limit(limits::NESTING_MAX)
             .with_tokens_with_locations(tokens);
-        Ok(Self { parser, source })
+        let is_script = dialect.is_script;
+        Ok(Self { parser, source, is_script, hints, target_qualifiers: Vec::new() })
+    }
+
+    /// How many tokens have been read.
+    pub(super) fn index(&self) -> usize {
+        self.parser.index()
+    }
+
+    pub(super) fn token_at(&self, index: usize) -> &Token {
+        &self.parser.token_at(index).token
+    }
+
+    /// The `OPTION (...)` between the last token and the next.
+    pub(super) fn hint_here(&self) -> Option<&Hint> {
+        let end = self.parser.get_current_token().span.end;
+        let hint = self.hints.get(self.hints.partition_point(|hint| hint.span.start < end))?;
+        (*self.peek() == Token::EOF || hint.span.end <= self.mark().start).then_some(hint)
     }
 
     pub(super) fn peek(&self) -> &Token {
@@ -54,7 +87,14 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn at_end(&self) -> bool {
-        matches!(self.peek(), Token::EOF | Token::SemiColon)
+        self.ends_at(0)
+    }
+
+    /// Whether the statement is over by the token so many ahead.
+    pub(super) fn ends_at(&self, ahead: usize) -> bool {
+        let token = self.peek_nth(ahead);
+        matches!(token, Token::EOF | Token::SemiColon)
+            || (self.is_script && (*token == BATCH_END || opens_statement(token)))
     }
 
     /// Whether a phrase starts so many tokens ahead.
@@ -134,7 +174,7 @@ impl<'a> Reader<'a> {
     ) -> Result<Written<T>> {
         let start = self.mark().start;
         let tree = read(self)?;
-        let end = self.parser.get_current_token().span.end;
+        let end = self.hint_here().map_or(self.parser.get_current_token().span, |it| it.span).end;
         let text = self.source.slice(Span::new(start, end));
         Ok(Written { tree, text: text.unwrap_or_default().to_owned() })
     }
@@ -247,6 +287,7 @@ impl<'a> Reader<'a> {
         let text = match self.peek() {
             Token::SingleQuotedString(text)
             | Token::EscapedStringLiteral(text)
+            | Token::NationalStringLiteral(text)
             | Token::UnicodeStringLiteral(text) => text.clone(),
             Token::DollarQuotedString(quoted) => quoted.value.clone(),
             _ => return None,

@@ -1,13 +1,13 @@
 //! CREATE TABLE: its columns, constraints and options.
 
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, SqlError, sql_error};
+use threescore_types::{Result, sql_error};
 
 use super::reader::Reader;
 use crate::{
     ColumnDefinition, Constraint, ConstraintKind, CreateTable, CreateTableAs, Ddl,
     ForeignKeyDefinition, IdentityDefinition, LikeOptions, NewRelation, OnCommit,
-    ReferentialAction, SequenceOptions, TableElement, TableOptions, identifier,
+    ReferentialAction, SequenceOptions, TableElement, TableOptions,
 };
 
 impl Reader<'_> {
@@ -121,7 +121,7 @@ impl Reader<'_> {
                     .map(|_| "multiple identity specifications")
             } else if name.is_some() {
                 return Err(self.unexpected());
-            } else if self.collation()? {
+            } else if self.collation(&mut column.ty)? {
                 None
             } else {
                 return Ok((column, constraints));
@@ -133,17 +133,14 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads a COLLATE clause, which can only name the one collation that there is.
-    pub(super) fn collation(&mut self) -> Result<bool> {
+    /// Reads any COLLATE clause into the type, as a last modifier that is a string.
+    pub(super) fn collation(&mut self, ty: &mut crate::ast::DataType) -> Result<bool> {
         if !self.eat("collate") {
             return Ok(false);
         }
-        let position = self.source.position(self.mark());
-        let name = self.dotted_name()?.last().map(identifier).unwrap_or_default();
-        if ["default", "C", "POSIX", "ucs_basic"].contains(&name.as_str()) {
-            return Ok(true);
-        }
-        Err(SqlError::unsupported(format!("collation \"{name}\"")).at(position))
+        let name = self.dotted_name()?.pop().map(|name| name.value).unwrap_or_default();
+        crate::dialect::add_collation(ty, name);
+        Ok(true)
     }
 
     /// What follows GENERATED.

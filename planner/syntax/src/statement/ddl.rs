@@ -20,6 +20,14 @@ pub enum Ddl {
     },
     CreateIndex(CreateIndex),
     Design(super::Design),
+    /// CREATE or ALTER of a procedure or a function.
+    CreateRoutine(Box<super::RoutineDefinition>),
+    /// DROP FUNCTION, or else DROP PROCEDURE.
+    DropRoutines {
+        functions: bool,
+        names: Vec<ast::ObjectName>,
+        if_exists: bool,
+    },
     /// ALTER TABLE, VIEW, SEQUENCE or INDEX.
     Alter {
         kind: RelationKind,
@@ -314,6 +322,16 @@ pub enum CommentTarget {
     Constraint { table: ast::ObjectName, name: String },
 }
 
+impl NewRelation {
+    /// One whose name starts with `#` is temporary, unless that is in double quotes.
+    pub fn new(name: ast::ObjectName, temporary: bool, if_not_exists: bool) -> Self {
+        let last = name.0.last().and_then(ast::ObjectNamePart::as_ident);
+        let marked =
+            last.is_some_and(|it| it.value.starts_with('#') && it.quote_style != Some('"'));
+        Self { name, temporary: temporary || marked, if_not_exists }
+    }
+}
+
 impl RelationKind {
     /// The word for it in messages.
     pub fn noun(self) -> &'static str {
@@ -336,6 +354,9 @@ impl Ddl {
             Self::CreateTableAs(_) => "CREATE TABLE AS".into(),
             Self::CreateView(_) => "CREATE VIEW".into(),
             Self::CreateSequence { .. } => "CREATE SEQUENCE".into(),
+            Self::CreateRoutine(routine) => routine.command(),
+            Self::DropRoutines { functions: true, .. } => "DROP FUNCTION".into(),
+            Self::DropRoutines { .. } => "DROP PROCEDURE".into(),
             Self::CreateIndex(_) => "CREATE INDEX".into(),
             Self::Design(design) => design.change.command().into(),
             Self::Alter { kind, .. } => on("ALTER", *kind),

@@ -9,6 +9,17 @@ pub struct Dml {
     pub alias: Option<ast::Ident>,
     pub action: DmlAction,
     pub returning: Vec<ast::SelectItem>,
+    pub place: TargetPlace,
+}
+
+/// How the target of an UPDATE or DELETE stands to its FROM.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TargetPlace {
+    Apart,
+    /// It is the item of FROM whose name `table` is a copy of.
+    InFrom,
+    /// Apart, though FROM reads the table too and T-SQL would make that the target.
+    Repeated,
 }
 
 #[derive(Debug, Clone)]
@@ -78,7 +89,9 @@ pub struct Merge {
 
 #[derive(Debug, Clone)]
 pub struct MergeClause {
+    /// Whether there is a target row, as there also is for NOT MATCHED BY SOURCE.
     pub matched: bool,
+    pub has_source: bool,
     pub condition: Option<ast::Expr>,
     pub action: MergeAction,
 }

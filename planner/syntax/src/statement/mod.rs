@@ -3,6 +3,7 @@
 mod ddl;
 mod design;
 mod dml;
+mod script;
 mod security;
 mod utility;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub use ddl::*;
 pub use design::*;
 pub use dml::*;
+pub use script::*;
 pub use security::*;
 pub use utility::*;
 
@@ -24,6 +26,8 @@ pub struct Parsed {
     pub source: Arc<Source>,
     /// This statement alone, without its semicolon.
     pub text: String,
+    /// From `OPTION (LABEL = ...)`.
+    pub label: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -68,6 +72,9 @@ pub enum Statement {
     /// `None` is ALL.
     Close(Option<String>),
     Discard(Discard),
+    Script(Arc<Script>),
+    /// SET NOCOUNT, or T-SQL's SET ... ON of something that always holds here.
+    SetOption,
     /// Nothing can be listened to, so there is never anything to stop.
     Unlisten,
     Explain(Box<Explain>),

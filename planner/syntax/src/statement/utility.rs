@@ -5,7 +5,7 @@ use crate::ast;
 
 #[derive(Debug, Clone)]
 pub enum DatabaseStatement {
-    Create { name: String, owner: Option<Role> },
+    Create { name: String, owner: Option<Role>, collation: Option<String> },
     Drop { name: String, if_exists: bool, force: bool },
 }
 

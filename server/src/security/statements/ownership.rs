@@ -1,7 +1,7 @@
 //! Changing owners, and clearing away a principal that is to go.
 
 use threescore_storage::{
-    Catalog, Grant, Object, Oid, Permission, PrincipalKind, Schema, Sequence, Table, View,
+    Catalog, Grant, Object, Oid, Permission, PrincipalKind, Routine, Schema, Sequence, Table, View,
 };
 use threescore_syntax::{GrantTarget, Role};
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -84,6 +84,9 @@ impl Administration<'_> {
                 Object::View(it) => transaction.put_view(View { owner, ..View::clone(it) })?,
                 Object::Sequence(it) => {
                     transaction.put_sequence(Sequence { owner, ..Sequence::clone(it) })?;
+                }
+                Object::Routine(it) => {
+                    transaction.put_routine(Routine { owner, ..Routine::clone(it) })?
                 }
                 Object::Security(_) => {}
             }

@@ -127,7 +127,7 @@ pub(super) fn class_of(object: &Object) -> Option<ObjectClass> {
         Object::Schema(_) => Some(ObjectClass::Schema),
         Object::Table(_) | Object::View(_) => Some(ObjectClass::Table),
         Object::Sequence(_) => Some(ObjectClass::Sequence),
-        Object::Security(_) => None,
+        Object::Security(_) | Object::Routine(_) => None,
     }
 }
 

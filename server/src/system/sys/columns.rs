@@ -2,10 +2,10 @@
 
 use threescore_storage::{Column, Object, Oid, Sequence};
 
-use super::types::SysType;
+use super::types::{SysType, collation_name};
 use crate::system::model::namespace::PG_CATALOG;
 use crate::system::pg_catalog::default_id;
-use crate::system::{NULL, Scope, SystemView, Views, view};
+use crate::system::{Scope, SystemView, Views, view};
 
 /// The columns of tables and views, each with its relation.
 fn columns<'a>(scope: &'a Scope) -> impl Iterator<Item = (Oid, &'a Column)> {
@@ -37,7 +37,8 @@ pub(super) fn register(views: &mut Views) {
             max_length: int4 = ty.max_length,
             precision: int4 = ty.precision,
             scale: int4 = ty.scale,
-            collation_name: sysname = NULL,
+            collation_name: sysname = (column.ty.is_string())
+                .then(|| collation_name(column.collation.as_deref(), column.ty.collation())),
             is_nullable: int4 = !column.not_null,
             is_identity: int4 = column.identity.is_some(),
             is_computed: int4 = column.generated.is_some(),

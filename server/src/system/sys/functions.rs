@@ -78,11 +78,12 @@ fn object<'a>(scope: &'a Scope, arguments: Arguments) -> Option<SysObject<'a>> {
 
 /// The id and the type's code.
 fn find_object(scope: &Scope, parts: &[String]) -> Option<(Oid, &'static str)> {
-    let (holder, name) = match scope.find_relation(parts).ok()?? {
-        NamedRelation::System(view) => return Some((view.oid, "V")),
+    let (holder, name) = match scope.find_relation(parts).ok()? {
+        None => (scope.find_routine(parts)?.id, None),
+        Some(NamedRelation::System(view)) => return Some((view.oid, "V")),
         // A key constraint has the name of its index.
-        NamedRelation::Index { table, name, .. } => (table.id, Some(name)),
-        other => (other.id(), None),
+        Some(NamedRelation::Index { table, name, .. }) => (table.id, Some(name)),
+        Some(other) => (other.id(), None),
     };
     let holder = scope.catalog.object(holder).filter(|it| scope.access.can_see(it))?;
     let mut candidates = SysObject::all_of(holder).into_iter();

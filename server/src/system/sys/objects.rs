@@ -1,8 +1,8 @@
 //! Databases, schemas and the objects in them.
 
-use threescore_storage::{KeyKind, Object, Oid, PUBLIC_SCHEMA, Table};
+use threescore_storage::{KeyKind, Object, Oid, PUBLIC_SCHEMA, RoutineKind, Table};
 
-use crate::system::{NULL, Scope, SystemView, Views, view};
+use crate::system::{Scope, SystemView, Views, view};
 
 /// A row of `sys.objects`.
 pub(super) struct SysObject<'a> {
@@ -22,6 +22,14 @@ impl<'a> SysObject<'a> {
         let (kind, owner, schema) = match object {
             Object::Table(it) => (("U", "USER_TABLE"), it.owner, it.schema),
             Object::View(it) => (("V", "VIEW"), it.owner, it.schema),
+            Object::Routine(it) => {
+                let kind = match it.kind {
+                    RoutineKind::Procedure => ("P", "SQL_STORED_PROCEDURE"),
+                    RoutineKind::Scalar => ("FN", "SQL_SCALAR_FUNCTION"),
+                    RoutineKind::Table => ("IF", "SQL_INLINE_TABLE_VALUED_FUNCTION"),
+                };
+                (kind, it.owner, it.schema)
+            }
             _ => return Vec::new(),
         };
         let own = Self {
@@ -112,7 +120,7 @@ pub(super) fn register(views: &mut Views) {
         name: sysname = database.name,
         database_id: int4 = database.id,
         create_date: timestamp = database.created,
-        collation_name: sysname = NULL,
+        collation_name: sysname = super::types::collation_name(database.collation.as_deref(), None),
         state_desc: text = "ONLINE",
         is_read_committed_snapshot_on: int4 = true,
     }});

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use threescore_storage::Column;
-use threescore_types::{Decimal, SqlType};
+use threescore_types::{Collation, Decimal, SqlType};
 
 /// A type that T-SQL lacks is numbered from here by its OID, under PostgreSQL's name.
 const FIRST_OTHER_ID: i32 = 1000;
@@ -50,7 +50,8 @@ const TYPES: &[(&str, i32, i32, i32, i32)] = &[
 ];
 
 fn tsql_name(ty: &SqlType) -> Option<&'static str> {
-    Some(match ty {
+    Some(match ty.plain() {
+        _ if *ty == SqlType::TinyInt => "tinyint",
         SqlType::Bool => "bit",
         SqlType::Int2 => "smallint",
         SqlType::Int4 => "int",
@@ -96,8 +97,11 @@ impl SysType {
     /// Under the name that the column was declared with, and with its modifiers.
     pub fn of(column: &Column) -> Self {
         let ty = &column.ty;
-        let Some(mut found) = tsql_name(ty).and_then(Self::named) else { return Self::other(ty) };
-        match (found.name.as_str(), ty) {
+        let declared = column.type_name.as_deref().and_then(Self::named);
+        let Some(mut found) = declared.or_else(|| tsql_name(ty).and_then(Self::named)) else {
+            return Self::other(ty);
+        };
+        match (found.name.as_str(), ty.plain()) {
             ("decimal" | "numeric", SqlType::Numeric(Some(Decimal { precision, scale }))) => {
                 (found.precision, found.scale) = ((*precision).into(), (*scale).into());
                 found.max_length =
@@ -128,4 +132,14 @@ impl SysType {
     pub fn system_id(&self) -> i32 {
         if self.id == SYSNAME_ID { NVARCHAR_ID } else { self.id }
     }
+}
+
+/// The name that a collation was given by, or else one that says what it overlooks.
+pub(super) fn collation_name(declared: Option<&str>, collation: Option<Collation>) -> &str {
+    declared.unwrap_or(match collation.map(|it| (it.ignores_case, it.ignores_accents)) {
+        Some((true, true)) => "Latin1_General_CI_AI",
+        Some((true, false)) => "Latin1_General_CI_AS",
+        Some((false, true)) => "Latin1_General_CS_AI",
+        _ => "Latin1_General_100_BIN2_UTF8",
+    })
 }

@@ -1,0 +1,55 @@
+//! T-SQL's names for types.
+
+use threescore_syntax::ast::{DataType, TypeModifier};
+use threescore_syntax::dialect::split_collation;
+use threescore_syntax::identifier;
+use threescore_types::{Collation, CollationOrigin, Result, SqlError, SqlType};
+
+use crate::expr::function_name;
+
+fn base_type(name: &str) -> Option<SqlType> {
+    Some(match name {
+        "tinyint" => SqlType::TinyInt,
+        "bit" => SqlType::Bit,
+        "money" => SqlType::numeric(19, 4),
+        "smallmoney" => SqlType::numeric(10, 4),
+        "datetime" | "datetime2" | "smalldatetime" => SqlType::Timestamp(None),
+        "datetimeoffset" => SqlType::TimestampTz(None),
+        "nvarchar" => SqlType::Varchar(None),
+        "nchar" => SqlType::Char(None),
+        "ntext" => SqlType::Text,
+        "binary" | "varbinary" | "image" => SqlType::Bytea,
+        "uniqueidentifier" => SqlType::Uuid,
+        "sysname" => SqlType::sysname(),
+        _ => return None,
+    })
+}
+
+/// The type of a name and modifiers that only T-SQL has, with the modifiers still to apply.
+pub(crate) fn tsql_type<'m>(
+    name: &str,
+    modifiers: &'m [TypeModifier],
+) -> Result<Option<(SqlType, &'m [TypeModifier])>> {
+    let is_max = matches!(modifiers, [TypeModifier::Identifier(word)] if identifier(word) == "max");
+    Ok(match (name, modifiers) {
+        ("varchar" | "nvarchar", _) if is_max => Some((SqlType::Text, &[])),
+        ("binary" | "varbinary", [TypeModifier::Number(..)]) => Some((SqlType::Bytea, &[])),
+        ("varbinary", _) if is_max => Some((SqlType::Bytea, &[])),
+        ("bit", [_, ..]) => return Err(SqlError::unsupported("type bit with a length")),
+        _ => base_type(name).map(|ty| (ty, modifiers)),
+    })
+}
+
+/// The name that a type was written with, if PostgreSQL knows the type by another.
+pub fn declared_name(data_type: &DataType) -> Option<String> {
+    let DataType::Custom(name, modifiers) = data_type else { return None };
+    let name = function_name(name);
+    tsql_type(&name, split_collation(modifiers).1).ok()?.map(|_| name)
+}
+
+/// The name of the SQL Server collation that a column was written with.
+pub fn declared_collation(data_type: &DataType) -> Option<String> {
+    let DataType::Custom(_, modifiers) = data_type else { return None };
+    let name = split_collation(modifiers).0?;
+    Collation::named(name, CollationOrigin::Column).map(|_| name.to_owned())
+}

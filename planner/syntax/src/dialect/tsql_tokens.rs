@@ -1,0 +1,299 @@
+//! A pass over the tokens for T-SQL's spellings, so that the grammar meets few of them.
+//!
+//! | Written | Becomes |
+//! |---|---|
+//! | `#t` where a name is due | one word |
+//! | `@@x`, and in a script `@x` | a placeholder |
+//! | `db..t` | `db.dbo.t` |
+//! | `!<`, `!>`, `+=` and the like | one operator |
+//! | `0x1F` | a number |
+//! | `WITH (NOLOCK)` and other table hints | nothing |
+//! | `OPTION (...)` | nothing, and a [`Hint`] beside the tokens |
+//! | `GO` on a line of its own, in a script | [`BATCH_END`] |
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
+use threescore_types::{Result, sql_error};
+
+use super::brackets::MASK;
+use super::{is_word, keyword_of, keywords};
+
+/// White space to the tokenizer, so no text gives it.
+pub const BATCH_END: Token = Token::Char('\x0c');
+
+/// How far PIVOT's FOR may lie from its parenthesis.
+const PIVOT_TOKENS_MAX: usize = 256;
+
+/// The words that end a statement without a semicolon, by opening the next or closing a block.
+#[rustfmt::skip]
+const STATEMENT_WORDS: &[&str] = &[
+    "alter", "begin", "break", "commit", "continue", "copy", "create", "dbcc", "declare", "delete",
+    "deny", "drop", "else", "end", "exec", "execute", "explain", "goto", "grant", "if", "insert",
+    "merge", "print", "raiserror", "rename", "return", "revert", "revoke", "rollback", "save",
+    "select", "set", "throw", "truncate", "update", "use", "waitfor", "while",
+];
+
+/// Words that are not reserved, yet are followed by a name rather than by an operator.
+#[rustfmt::skip]
+const NAME_OPENERS: &[&str] = &[
+    "apply", "between", "by", "copy", "delete", "exists", "identity_insert", "insert", "like",
+    "lock", "merge", "object", "percent", "set", "statistics", "ties", "truncate", "update",
+    "vacuum",
+];
+
+#[rustfmt::skip]
+const QUERY_HINTS: &[&str] = &[
+    "concat", "disable", "expand", "fast", "force", "hash", "keep", "keepfixed", "loop", "maxdop",
+    "maxrecursion", "merge", "optimize", "order", "querytraceon", "recompile", "robust", "use",
+];
+
+#[rustfmt::skip]
+const TABLE_HINTS: &[&str] = &[
+    "forcescan", "forceseek", "holdlock", "index", "noexpand", "nolock", "nowait", "paglock",
+    "readcommitted", "readcommittedlock", "readpast", "readuncommitted", "repeatableread",
+    "rowlock", "serializable", "tablock", "tablockx", "updlock", "xlock",
+];
+
+/// An `OPTION (...)`.
+#[derive(Debug, Clone)]
+pub struct Hint {
+    pub span: Span,
+    pub label: Option<String>,
+}
+
+pub struct Respelled {
+    pub tokens: Vec<TokenWithSpan>,
+    /// In the order written.
+    pub hints: Vec<Hint>,
+}
+
+fn is_any(token: &Token, words: &[&str]) -> bool {
+    words.iter().any(|word| is_word(token, word))
+}
+
+pub fn opens_statement(token: &Token) -> bool {
+    is_any(token, STATEMENT_WORDS)
+}
+
+pub fn respell(mut tokens: Vec<TokenWithSpan>, script: bool) -> Result<Respelled> {
+    let (mut output, mut hints) = (Vec::with_capacity(tokens.len()), Vec::new());
+    let mut at = 0;
+    while at < tokens.len() {
+        let rest = &tokens[at..];
+        if let Some(length) = query_hint_length(&output, rest, script) {
+            let span = rest[0].span.union(&rest[length - 1].span);
+            hints.push(Hint { span, label: label_in(&rest[..length]) });
+            at += length;
+        } else if let Some(length) = table_hint_length(rest) {
+            at += length;
+        } else if let Some(joined) = join_pair(&output, rest, script)? {
+            let span = rest[0].span.union(&rest[1].span);
+            output.extend(joined.into_iter().map(|token| TokenWithSpan::new(token, span)));
+            at += 2;
+        } else {
+            let replacement = replace_one(&output, rest, script);
+            let mut token = std::mem::replace(&mut tokens[at], TokenWithSpan::new_eof());
+            token.token = replacement.unwrap_or(token.token);
+            if keyword_of(&token.token) == Keyword::PIVOT {
+                enclose_pivot_column(&mut tokens[at..]);
+            }
+            push(&mut output, token);
+            at += 1;
+        }
+    }
+    Ok(Respelled { tokens: output, hints })
+}
+
+/// sqlparser would read PIVOT's `k IN (...)` as one expression, unless `k` is in parentheses.
+const PIVOT_FOR: Token = Token::Char('\x0b');
+
+fn enclose_pivot_column(tokens: &mut [TokenWithSpan]) {
+    if let Some(place) = pivot_for(tokens) {
+        tokens[place].token = PIVOT_FOR;
+    }
+}
+
+fn push(output: &mut Vec<TokenWithSpan>, token: TokenWithSpan) {
+    let spelled = |made| TokenWithSpan::new(made, token.span);
+    if token.token == Token::Period && output.last().is_some_and(|last| last.token == Token::Period)
+    {
+        output.push(spelled(Token::make_word("dbo", None)));
+    }
+    if keyword_of(&token.token) == Keyword::IN
+        && let Some(back) = output.iter().rev().take(4).position(|it| it.token == PIVOT_FOR)
+    {
+        let place = output.len() - 1 - back;
+        output.splice(place..=place, [Token::make_keyword("FOR"), Token::LParen].map(spelled));
+        output.push(spelled(Token::RParen));
+    }
+    output.push(token);
+}
+
+/// The place of the FOR in `word (... FOR`.
+fn pivot_for(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let mut depth = 0;
+    for (place, token) in tokens.iter().enumerate().take(PIVOT_TOKENS_MAX).skip(1) {
+        match &token.token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            other if depth == 1 && keyword_of(other) == Keyword::FOR => return Some(place),
+            _ => {}
+        }
+        if depth <= 0 {
+            break;
+        }
+    }
+    None
+}
+
+/// What the first of `rest` becomes, if it changes.
+fn replace_one(before: &[TokenWithSpan], rest: &[TokenWithSpan], script: bool) -> Option<Token> {
+    let TokenWithSpan { token, span } = &rest[0];
+    let promoted = |word: &Word| Token::make_word(&word.value, None);
+    match token {
+        Token::Char(MASK) => Some(Token::LBracket),
+        // `X'1F'` is longer by one.
+        Token::HexStringLiteral(digits)
+            if span.end.column == span.start.column + digits.len() as u64 + 2 =>
+        {
+            Some(Token::Number(u128::from_str_radix(digits, 16).ok()?.to_string(), false))
+        }
+        Token::Word(word) if is_word(token, "top") => {
+            let opens_list = is_any(&before.last()?.token, &["select", "distinct", "all"]);
+            (opens_list && rest.get(1)?.token == Token::LParen).then(|| promoted(word))
+        }
+        Token::Word(word) if is_any(token, &["pivot", "unpivot"]) => {
+            pivot_for(rest).map(|_| promoted(word))
+        }
+        Token::Word(_) if script && is_separator(before.last(), rest) => Some(BATCH_END),
+        _ => None,
+    }
+}
+
+/// Whether the first of `rest` is a GO with nothing on its line but a count.
+fn is_separator(previous: Option<&TokenWithSpan>, rest: &[TokenWithSpan]) -> bool {
+    let line = rest[0].span.start.line;
+    let mut beside = rest[1..].iter().take_while(|next| next.span.start.line == line).take(3);
+    is_word(&rest[0].token, "go")
+        && previous.is_none_or(|previous| previous.span.end.line < line)
+        && beside.all(|next| matches!(next.token, Token::Number(..) | Token::SemiColon))
+}
+
+/// What the first two of `rest` become, if they touch and belong together.
+fn join_pair(
+    before: &[TokenWithSpan],
+    rest: &[TokenWithSpan],
+    script: bool,
+) -> Result<Option<Vec<Token>>> {
+    let [first, second, ..] = rest else { return Ok(None) };
+    if first.span.end != second.span.start {
+        return Ok(None);
+    }
+    let name = match &second.token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    };
+    let variable = |sign: &str, name: &str| Token::Placeholder(format!("{sign}{name}"));
+    Ok(Some(match (&first.token, &second.token, name) {
+        (Token::Sharp, _, Some(name)) if expects_name(before) => {
+            vec![Token::make_word(&format!("#{name}"), None)]
+        }
+        (Token::DoubleSharp, _, Some(_)) => {
+            return Err(sql_error!(
+                FeatureNotSupported,
+                "global temporary tables are not supported"
+            )
+            .hint("Use a #table, or an ordinary one."));
+        }
+        (Token::AtAt, _, Some(name)) if script || expects_name(before) => {
+            vec![variable("@@", name)]
+        }
+        (Token::AtSign, _, Some(name)) if script => vec![variable("@", name)],
+        (Token::ArrowAt, _, Some(name)) if script => vec![Token::Lt, variable("@", name)],
+        (Token::CaretAt, _, Some(name)) if script => vec![Token::Caret, variable("@", name)],
+        (Token::ExclamationMark, Token::Lt, _) => vec![Token::GtEq],
+        (Token::ExclamationMark, Token::Gt, _) => vec![Token::LtEq],
+        (
+            sign @ (Token::Plus | Token::Minus | Token::Mul | Token::Div | Token::Mod),
+            Token::Eq,
+            _,
+        ) => {
+            vec![Token::CustomBinaryOperator(format!("{sign}="))]
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// Whether what has been read leaves room for a name, rather than for XOR.
+fn expects_name(before: &[TokenWithSpan]) -> bool {
+    let after_top = before.iter().rev().take(4).any(|it| keyword_of(&it.token) == Keyword::TOP);
+    match before.last().map(|last| &last.token) {
+        Some(token @ Token::Word(word)) => {
+            let ends_operand = matches!(word.keyword, Keyword::END | Keyword::NULL);
+            is_any(token, NAME_OPENERS) || !(ends_operand || keywords::is_column_name(word.keyword))
+        }
+        Some(Token::Number(..) | Token::RParen) => after_top,
+        Some(Token::RBracket | Token::Placeholder(_) | Token::SingleQuotedString(_)) => false,
+        _ => true,
+    }
+}
+
+/// The tokens of `word (...)`, where the parentheses hold no more than hints may.
+fn call_length(tokens: &[TokenWithSpan]) -> Option<usize> {
+    const HINT_TOKENS_MAX: usize = 256;
+    let mut depth = 0;
+    let closes = |token: &TokenWithSpan| {
+        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth == 0
+    };
+    Some(tokens[1..].iter().take(HINT_TOKENS_MAX).position(closes)? + 2)
+}
+
+fn table_hint_length(rest: &[TokenWithSpan]) -> Option<usize> {
+    let [with, open, hint, ..] = rest else { return None };
+    let found = keyword_of(&with.token) == Keyword::WITH
+        && open.token == Token::LParen
+        && is_any(&hint.token, TABLE_HINTS);
+    found.then(|| call_length(rest))?
+}
+
+fn query_hint_length(
+    before: &[TokenWithSpan],
+    rest: &[TokenWithSpan],
+    script: bool,
+) -> Option<usize> {
+    let [option, open, first, second, ..] = rest else { return None };
+    if keyword_of(&option.token) != Keyword::OPTION || open.token != Token::LParen {
+        return None;
+    }
+    let length = call_length(rest)?;
+    let is_last = rest.get(length).is_none_or(|next| {
+        let opens_next = opens_statement(&next.token) || is_any(&next.token, &["go", "with"]);
+        next.token == Token::SemiColon || (script && opens_next)
+    });
+    let is_hint = is_any(&first.token, QUERY_HINTS)
+        || (is_word(&first.token, "label") && second.token == Token::Eq);
+    // After one of these, `option` names a table; and `t option (a)` may rename a column to a.
+    let is_name = is_any(&before.last()?.token, &["table", "exists", "as", "on", "from", "join"]);
+    let is_read = || {
+        let statement = before.iter().rev().take_while(|it| it.token != Token::SemiColon);
+        let name = first.token.to_string();
+        statement.take(ALIAS_TOKENS_MAX).any(|it| is_any(&it.token, &[&name, "option"]))
+    };
+    let is_alias = matches!(second.token, Token::RParen) && is_read();
+    (is_last && is_hint && !is_name && !is_alias).then_some(length)
+}
+
+/// How far back a statement is searched for a use of what may be an alias.
+const ALIAS_TOKENS_MAX: usize = 4096;
+
+fn label_in(hint: &[TokenWithSpan]) -> Option<String> {
+    hint.array_windows().find_map(|[name, equals, value]| match &value.token {
+        Token::SingleQuotedString(label) | Token::NationalStringLiteral(label)
+            if is_word(&name.token, "label") && equals.token == Token::Eq =>
+        {
+            Some(label.clone())
+        }
+        _ => None,
+    })
+}
