@@ -1,4 +1,4 @@
-//! Random expressions of a given type: scalars, predicates, subqueries, aggregates and windows.
+//! Random expressions of a given type: scalars, predicates and subqueries.
 
 use super::data::SMALL_TABLES;
 use super::generator::{Generator, Operand, Scope, Type};
@@ -34,7 +34,7 @@ impl Generator {
         }
     }
 
-    fn leaf(&mut self, scope: &Scope, ty: Type) -> String {
+    pub fn leaf(&mut self, scope: &Scope, ty: Type) -> String {
         match self.between(0, 39) {
             0 => format!("NULL::{}", ty.name()),
             1..=5 => self.literal(ty),
@@ -47,6 +47,8 @@ impl Generator {
     fn operation(&mut self, scope: &Scope, ty: Type, x: &str, y: &str) -> String {
         let (integer, text) = (self.leaf(scope, Type::Integer), self.leaf(scope, Type::Text));
         let (date, numeric) = (self.leaf(scope, Type::Date), self.leaf(scope, Type::Numeric));
+        let (time, span) = (self.leaf(scope, Type::Timestamp), self.leaf(scope, Type::Interval));
+        let padded = self.leaf(scope, Type::Char);
         let choices = match ty {
             Type::Integer => vec![
                 format!("({x} + {y})"),
@@ -55,33 +57,59 @@ impl Generator {
                 format!("({x} % 3)"),
                 format!("({x} / nullif({y}, 0))"),
                 format!("CASE WHEN {integer} <> 0 THEN {x} / {integer} ELSE {y} END"),
+                format!("CASE WHEN {text} ~ '^[0-9]+$' THEN ({text})::bigint ELSE {y} END"),
                 format!("abs({x})"),
-                format!("length({text})"),
+                format!("length({})", self.pick(&[&text, &padded])),
                 format!("({date} - DATE '2024-02-28')"),
-                format!("extract(month FROM {date})::integer"),
+                format!("extract(day FROM {})::integer", self.pick(&[&date, &time])),
                 format!("({numeric})::integer"),
+                format!("(ARRAY[{x}, {y}])[({integer} % 4)::integer]"),
             ],
             Type::Numeric => vec![
                 format!("({x} + {y})"),
                 format!("({x} - {integer})"),
                 format!("({x} * 1.5)"),
-                format!("round({x}, 1)"),
+                format!("({x} * {numeric})"),
+                format!("({x} % 1.5)"),
+                format!("{}({x}, 1)", self.pick(&["round", "trunc"])),
                 format!("round({x} / nullif({y}, 0), 2)"),
                 format!("({integer})::numeric"),
+                format!("({x})::numeric(20,1)"),
+                format!("extract(epoch FROM {span})"),
             ],
-            Type::Float => {
-                vec![format!("({x} + {y})"), format!("({x} * {integer})"), format!("(- {x})")]
-            }
+            Type::Float => vec![
+                format!("({x} + {y})"),
+                format!("({x} * ({integer} % 8))"),
+                format!("(- {x})"),
+                format!("({x})::real::float8"),
+                format!("({integer} % 8)::float8"),
+            ],
             Type::Text => vec![
                 format!("({x} || {y})"),
+                format!("({padded} || {x})"),
+                format!("({padded})::text"),
                 format!("concat({x}, {integer})"),
-                format!("upper({x})"),
+                format!("translate({x}, 'ab', 'B')"),
                 format!("substr({x}, 1, 1)"),
-                format!("({integer})::text"),
+                format!("({x})::varchar(2)"),
+                format!("({})::text", self.pick(&[&integer, &date])),
             ],
+            Type::Char => vec![format!("({text})::char(4)"), format!("({x})::char(1)::char(4)")],
             Type::Date => vec![
-                format!("({x} + ({integer})::integer)"),
+                format!("({x} + ({integer} % 40)::integer)"),
                 format!("date_trunc('month', {x})::date"),
+                format!("({time})::date"),
+            ],
+            Type::Timestamp => vec![
+                format!("({x} + {span})"),
+                format!("({date} - {span})"),
+                format!("date_trunc('day', {x})"),
+                format!("({date})::timestamp"),
+            ],
+            Type::Interval => vec![
+                format!("({x} + {y})"),
+                format!("({x} * 2)"),
+                format!("({time} - TIMESTAMP '2024-02-28')"),
             ],
             Type::Boolean => vec![format!("({x} = {y})"), format!("(NOT {x})")],
         };
@@ -108,7 +136,7 @@ impl Generator {
         let ty = self.any_type();
         let (x, not) = (self.expression(scope, ty, size), self.pick(&["", "", "NOT "]));
         let op = self.pick(&COMPARISONS);
-        match (self.between(0, 11), ty) {
+        match (self.between(0, 14), ty) {
             (0, _) => format!("({x} IS {not}NULL)"),
             (1, _) => format!("({x} IS {not}DISTINCT FROM {})", self.leaf(scope, ty)),
             (2, _) => {
@@ -122,11 +150,20 @@ impl Generator {
             (5, Type::Text) => {
                 format!("({x} {not}LIKE '{}')", self.pick(&["a%", "%b", "_", "%a%e%", "%"]))
             }
-            (5, Type::Integer) => format!("({x} {op} {})", self.leaf(scope, Type::Numeric)),
-            (5, Type::Date) => {
-                format!("({x} {op} TIMESTAMP '2024-02-29 {}:00')", self.pick(&["00", "12"]))
+            (5 | 6, _) => {
+                let kin = self.pick(ty.kin());
+                let other = if self.chance(0.5) { self.literal(kin) } else { self.leaf(scope, kin) };
+                format!("({x} {op} {other})")
             }
-            (6..=8, _) => format!("({x} {op} {})", self.literal(ty)),
+            (7, _) => {
+                let (all, y) = (self.pick(&["ANY", "ALL"]), self.leaf(scope, ty));
+                format!("({x} {op} {all} (ARRAY[{y}, {}]))", self.literal(ty))
+            }
+            (8, _) => {
+                let [y, a, b] = [ty, Type::Integer, Type::Integer].map(|ty| self.leaf(scope, ty));
+                format!("(({x}, {a}) {op} ({y}, {b}))")
+            }
+            (9..=11, _) => format!("({x} {op} {})", self.literal(ty)),
             _ => format!("({x} {op} {})", self.expression(scope, ty, size)),
         }
     }
@@ -139,7 +176,12 @@ impl Generator {
             1..=3 => self.pick(&COMPARISONS),
             _ => "=",
         };
-        format!("({} {op} {})", self.operand(left, ty), self.operand(right, ty))
+        let other = if self.chance(0.1) { self.pick(ty.kin()) } else { ty };
+        let (x, y) = (self.operand(left, ty), self.operand(right, other));
+        match ty == Type::Integer && self.chance(0.1) {
+            true => format!("({x} + 1 {op} {y})"),
+            false => format!("({x} {op} {y})"),
+        }
     }
 
     fn subquery_predicate(&mut self, scope: &Scope) -> String {
@@ -161,115 +203,41 @@ impl Generator {
 
     fn scalar_subquery(&mut self, scope: &Scope, ty: Type) -> String {
         let inner = scope.inner();
-        match self.between(0, 5) {
-            0..=2 => {
+        match (self.between(0, 8), ty) {
+            (0..=2, _) => {
                 let (source, rows) = self.filtered_source(&inner);
                 format!("(SELECT {} {source})", self.aggregate(&rows, ty))
             }
-            3 => {
+            (3, Type::Text) => {
+                let query = self.ordered_select(&inner, &[Type::Integer]);
+                format!("left(ARRAY({query})::text, 20)")
+            }
+            (3 | 4, _) => {
                 let (query, direction) = (self.query(&inner, &[ty]), self.direction());
                 format!("(SELECT * FROM ({query}) AS q ORDER BY 1{direction} LIMIT 1)")
             }
-            _ => {
-                let (table, alias) = (self.pick(&SMALL_TABLES).0, self.name("r"));
-                let value = self.expression(&inner.with(table_columns(&alias)), ty, 1);
-                let key = self.leaf(scope, Type::Integer);
-                format!("(SELECT {value} FROM {table} AS {alias} WHERE {alias}.id = {key})")
-            }
+            _ => self.lookup(scope, ty),
+        }
+    }
+
+    /// A subquery for one row of a table. Some would fail for the rows that a CASE keeps from them.
+    fn lookup(&mut self, scope: &Scope, ty: Type) -> String {
+        let (table, alias) = (self.pick(&SMALL_TABLES).0, self.name("r"));
+        let value = self.expression(&scope.inner().with(table_columns(&alias)), ty, 1);
+        let (key, from) = (self.leaf(scope, Type::Integer), format!("FROM {table} AS {alias}"));
+        match self.between(0, 4) {
+            0 => format!(
+                "CASE WHEN (SELECT count(*) {from} WHERE {alias}.a = {key}) < 2 \
+                 THEN (SELECT {value} {from} WHERE {alias}.a = {key}) END"
+            ),
+            1 => format!(
+                "CASE WHEN {key} <> 0 THEN (SELECT {value} {from} WHERE {alias}.id = 6 / {key}) END"
+            ),
+            _ => format!("(SELECT {value} {from} WHERE {alias}.id = {key})"),
         }
     }
 
     pub fn direction(&mut self) -> &'static str {
         self.pick(&["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"])
-    }
-
-    pub fn aggregate(&mut self, scope: &Scope, ty: Type) -> String {
-        let distinct = self.pick(&["", "", "", "DISTINCT "]);
-        self.aggregate_call(scope, ty, distinct, "")
-    }
-
-    /// Its arguments read only local columns, so that it belongs to this query and not an outer one.
-    fn aggregate_call(&mut self, scope: &Scope, ty: Type, distinct: &str, over: &str) -> String {
-        let scope = &Scope {
-            outer: Vec::new(),
-            depth: scope.depth.min(self.between(0, 4) / 4),
-            ..scope.clone()
-        };
-        let (x, other) = (self.expression(scope, ty, 1), self.any_type());
-        let filter = match self.chance(0.15) {
-            true => format!(" FILTER (WHERE {}){over}", self.predicate(scope, 0)),
-            false => over.to_owned(),
-        };
-        match (ty, self.between(0, 4)) {
-            (Type::Integer, 0) => format!("count(*){filter}"),
-            (Type::Integer, 1) => format!("count({distinct}{}){filter}", self.leaf(scope, other)),
-            (Type::Integer, 2) => format!("(sum({distinct}{x}){filter})::bigint"),
-            (Type::Numeric | Type::Float, 0 | 1) => format!("sum({distinct}{x}){filter}"),
-            (Type::Numeric, 2) => format!("round(avg({distinct}{x}){filter}, 3)"),
-            (Type::Text, 0) if over.is_empty() => {
-                let x = self.operand(&scope.local, ty);
-                format!("left(string_agg({distinct}{x}, ',' ORDER BY {x}){filter}, 30)")
-            }
-            (Type::Boolean, _) => format!("{}({x}){filter}", self.pick(&["bool_and", "bool_or"])),
-            _ => format!("{}({x}){filter}", self.pick(&["min", "max"])),
-        }
-    }
-
-    pub fn window(&mut self, scope: &Scope, ty: Type) -> String {
-        let scope = &scope.without_subqueries();
-        let key = |this: &mut Self| this.pick(&scope.local).sql;
-        let partition = match self.chance(0.6) {
-            true => format!("PARTITION BY {} ", self.list(1, 2, key)),
-            false => String::new(),
-        };
-        let order = format!("{partition}ORDER BY {}{}", key(self), self.direction());
-        let every: Vec<&str> = scope.local.iter().map(|column| column.sql.as_str()).collect();
-        let total = format!("{order}, {}", every.join(", "));
-        let (frame, x) = (self.frame(), self.operand(&scope.local, ty));
-        match (self.between(0, 8), ty) {
-            (0, Type::Integer) => {
-                format!("{}() OVER ({order})", self.pick(&["rank", "dense_rank"]))
-            }
-            (1, Type::Integer) => {
-                format!("{} OVER ({total})", self.pick(&["row_number()", "ntile(3)"]))
-            }
-            (0..=2, _) => format!(
-                "{}({x}, {}) OVER ({total})",
-                self.pick(&["lag", "lead"]),
-                self.between(0, 2)
-            ),
-            (3, _) => format!(
-                "{}({x}) OVER ({total} ROWS {frame})",
-                self.pick(&["first_value", "last_value"])
-            ),
-            (4, _) => self.aggregate_call(scope, ty, "", &format!(" OVER ({total} ROWS {frame})")),
-            (5, _) => {
-                self.aggregate_call(scope, ty, "", &format!(" OVER ({order} GROUPS {frame})"))
-            }
-            (6, _) => {
-                let (key, direction) =
-                    (self.operand(&scope.local, Type::Integer), self.direction());
-                let over = format!(" OVER ({partition}ORDER BY {key}{direction} RANGE {frame})");
-                self.aggregate_call(scope, ty, "", &over)
-            }
-            (7, _) => self.aggregate_call(scope, ty, "", &format!(" OVER ({order})")),
-            _ => self.aggregate_call(scope, ty, "", &format!(" OVER ({partition})")),
-        }
-    }
-
-    fn frame(&mut self) -> String {
-        let bounds = [
-            "UNBOUNDED PRECEDING",
-            "2 PRECEDING",
-            "1 PRECEDING",
-            "CURRENT ROW",
-            "1 FOLLOWING",
-            "UNBOUNDED FOLLOWING",
-        ];
-        let start = self.between(0, 4);
-        let end = self.between(start.max(1), 5);
-        let exclude =
-            self.pick(&["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"]);
-        format!("BETWEEN {} AND {}{exclude}", bounds[start], bounds[end])
     }
 }

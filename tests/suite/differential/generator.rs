@@ -1,7 +1,8 @@
 //! The generator's dice, and what it knows of the names in scope.
 //!
-//! Every query that it writes has one right answer: a LIMIT or a numbering is ordered by all the
-//! columns that can tell rows apart, floats are halves and so add exactly, and quotients are rounded.
+//! Every statement that it writes has one right answer: a LIMIT or a numbering is ordered by all the
+//! columns that can tell rows apart, floats are halves and so add exactly, quotients are rounded,
+//! and whatever could fail is guarded.
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -12,7 +13,11 @@ pub enum Type {
     Numeric,
     Float,
     Text,
+    Char,
     Date,
+    Timestamp,
+    /// Never in a result, as equal intervals can be written differently.
+    Interval,
     Boolean,
 }
 
@@ -23,8 +28,26 @@ impl Type {
             Self::Numeric => "numeric(12,2)",
             Self::Float => "float8",
             Self::Text => "text",
+            Self::Char => "char(4)",
             Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::Interval => "interval",
             Self::Boolean => "boolean",
+        }
+    }
+
+    /// The types that it can be compared with, besides itself.
+    pub fn kin(self) -> &'static [Self] {
+        match self {
+            Self::Integer => &[Self::Numeric, Self::Numeric, Self::Float],
+            Self::Numeric => &[Self::Integer, Self::Integer, Self::Float],
+            Self::Float => &[Self::Integer, Self::Numeric],
+            Self::Text => &[Self::Char],
+            Self::Char => &[Self::Text],
+            Self::Date => &[Self::Timestamp],
+            Self::Timestamp => &[Self::Date],
+            Self::Interval => &[Self::Interval],
+            Self::Boolean => &[Self::Boolean],
         }
     }
 }
@@ -61,6 +84,22 @@ impl Scope {
     }
 }
 
+/// What is compared: the rows of a query, or those that a change returns and leaves behind.
+pub enum Statement {
+    Query {
+        sql: String,
+        is_ordered: bool,
+    },
+    /// Would take too long unoptimized.
+    LargeQuery(String),
+    /// Is rolled back once `check` has read its effect.
+    Change {
+        sql: String,
+        check: String,
+        is_large: bool,
+    },
+}
+
 pub struct Generator {
     random: StdRng,
     names: usize,
@@ -73,11 +112,26 @@ impl Generator {
         Self { random: StdRng::seed_from_u64(seed), names: 0, ctes: Vec::new() }
     }
 
-    pub fn statement(&mut self) -> String {
+    /// `large_share` of the statements read all of a large table.
+    pub fn statement(&mut self, large_share: f64) -> Statement {
         self.names = 0;
+        if self.chance(large_share) {
+            return match self.chance(0.1) {
+                true => self.large_change(),
+                false => Statement::LargeQuery(self.large_query()),
+            };
+        }
+        if self.chance(0.05) {
+            return self.change();
+        }
         let scope = Scope { depth: self.pick(&[0, 1, 1, 1, 2, 2, 3]), ..Scope::default() };
-        let types = self.types(3);
-        self.query(&scope, &types)
+        let types = self.printable_types(3);
+        let is_ordered = self.chance(0.2);
+        let sql = match is_ordered {
+            true => self.ordered_select(&scope, &types),
+            false => self.query(&scope, &types),
+        };
+        Statement::Query { sql, is_ordered }
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
@@ -100,11 +154,19 @@ impl Generator {
 
     pub fn any_type(&mut self) -> Type {
         use Type::*;
-        self.pick(&[Integer, Integer, Integer, Integer, Text, Text, Numeric, Float, Date, Boolean])
+        match self.chance(0.7) {
+            true => self.pick(&[Integer, Integer, Integer, Text, Numeric]),
+            false => self.pick(&[Float, Float, Char, Date, Timestamp, Interval, Boolean, Boolean]),
+        }
     }
 
     pub fn types(&mut self, most: usize) -> Vec<Type> {
         (0..self.between(1, most)).map(|_| self.any_type()).collect()
+    }
+
+    pub fn printable_types(&mut self, most: usize) -> Vec<Type> {
+        let printable = |ty| if ty == Type::Interval { Type::Integer } else { ty };
+        self.types(most).into_iter().map(printable).collect()
     }
 
     /// Between `low` and `high` items, joined by commas.
@@ -118,28 +180,21 @@ impl Generator {
     }
 
     pub fn literal(&mut self, ty: Type) -> String {
+        let choices: &[&str] = match ty {
+            Type::Integer => &["0", "1", "1", "2", "2", "3", "4", "5", "7", "(-1)"],
+            Type::Numeric => &["0.00", "0.25", "1.00", "1.5", "2.000", "2.75", "(-0.50)"],
+            Type::Boolean => &["true", "false"],
+            Type::Float => &["0", "-0", "0.5", "1", "2", "-1.5", "NaN"],
+            Type::Text => &["", "a", "a", "b", "12", "ab", "B", "é", "a rather long text"],
+            Type::Char => &["", "a", "a ", "b", "ab", "B"],
+            Type::Date => &["2023-12-31", "2024-02-28", "2024-02-29", "2024-03-01"],
+            Type::Timestamp => &["2024-02-28", "2024-02-29", "2024-02-29 12:00", "1969-12-31 1:02"],
+            Type::Interval => &["0", "12 hours", "1 day", "24 hours", "2 days", "-36 hours"],
+        };
+        let text = self.pick(choices);
         match ty {
-            Type::Integer => {
-                self.pick(&["0", "1", "1", "2", "2", "3", "4", "5", "7", "(-1)"]).into()
-            }
-            Type::Numeric => {
-                self.pick(&["0.00", "0.25", "1.00", "1.5", "2.00", "2.75", "(-0.50)"]).into()
-            }
-            Type::Float => {
-                format!("'{}'::float8", self.pick(&["0", "0.5", "1", "2", "-1.5", "NaN"]))
-            }
-            Type::Text => {
-                let text =
-                    self.pick(&["", "a", "a", "b", "c", "ab", "B", "é", "a rather long text"]);
-                format!("'{text}'::text")
-            }
-            Type::Date => {
-                format!(
-                    "DATE '{}'",
-                    self.pick(&["2023-12-31", "2024-02-28", "2024-02-29", "2024-03-01"])
-                )
-            }
-            Type::Boolean => self.pick(&["true", "false"]).into(),
+            Type::Integer | Type::Numeric | Type::Boolean => text.to_owned(),
+            _ => format!("'{text}'::{}", ty.name()),
         }
     }
 

@@ -10,7 +10,7 @@ pub fn table_columns(alias: &str) -> Vec<Operand> {
         .collect()
 }
 
-fn query_columns(alias: &str, types: &[Type]) -> Vec<Operand> {
+pub fn query_columns(alias: &str, types: &[Type]) -> Vec<Operand> {
     (1..).zip(types).map(|(at, ty)| Operand { sql: format!("{alias}.c{at}"), ty: *ty }).collect()
 }
 
@@ -27,50 +27,106 @@ impl Generator {
                 let (name, own) = (self.name("w"), self.derived_types());
                 let definition = self.query(&nested, &own);
                 self.ctes.push((name.clone(), own));
-                let body = self.select(scope, types);
+                let (body, kept) = (self.select(scope, types), self.pick(&["", "", "MATERIALIZED "]));
                 self.ctes.pop();
-                format!("WITH {name} AS ({definition}) {body}")
+                format!("WITH {name} AS {kept}({definition}) {body}")
             }
-            4..=6 => {
-                let select = self.select(scope, types);
-                let keys: Vec<_> =
-                    (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
-                let (limit, offset) =
-                    (self.pick(&["0", "1", "2", "3", "5", "ALL"]), self.pick(&[0, 0, 1, 2]));
-                format!("{select} ORDER BY {} LIMIT {limit} OFFSET {offset}", keys.join(", "))
-            }
+            4..=6 => self.ordered_select(scope, types),
+            7 => self.distinct_on(scope, types),
             _ => self.select(scope, types),
         }
     }
 
+    /// Ordered by all its columns, so that only equal rows can change places.
+    pub fn ordered_select(&mut self, scope: &Scope, types: &[Type]) -> String {
+        let (source, mut rows) = self.filtered_source(scope);
+        let (items, grouping) = self.select_list(&mut rows, types);
+        let mut keys = self.order_by_all(types);
+        if self.chance(0.4) {
+            keys = format!("{}{}, {keys}", self.sort_expression(&rows), self.direction());
+        }
+        let limit = match self.between(0, 9) {
+            0..=2 => String::new(),
+            3 => format!(" FETCH FIRST {} ROWS WITH TIES", self.between(1, 3)),
+            _ => {
+                let limit = self.pick(&["0", "1", "2", "3", "5", "ALL"]);
+                format!(" LIMIT {limit} OFFSET {}", self.pick(&[0, 0, 1, 2]))
+            }
+        };
+        format!("SELECT {items} {source}{grouping} ORDER BY {keys}{limit}")
+    }
+
+    pub fn order_by_all(&mut self, types: &[Type]) -> String {
+        let keys: Vec<_> = (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
+        keys.join(", ")
+    }
+
+    /// Never a bare constant, which would name a column.
+    fn sort_expression(&mut self, rows: &Scope) -> String {
+        let ty = self.any_type();
+        match self.chance(0.5) {
+            true => self.pick(&rows.local).sql,
+            false => format!("coalesce({})", self.expression(rows, ty, 1)),
+        }
+    }
+
+    fn distinct_on(&mut self, scope: &Scope, types: &[Type]) -> String {
+        let (source, mut rows) = self.filtered_source(scope);
+        let (items, grouping) = self.select_list(&mut rows, types);
+        let keys = self.list(1, 2, |this| this.pick(&rows.local).sql);
+        let order = self.order_by_all(types);
+        format!("SELECT DISTINCT ON ({keys}) {items} {source}{grouping} ORDER BY {keys}, {order}")
+    }
+
     fn select(&mut self, scope: &Scope, types: &[Type]) -> String {
         let (source, mut rows) = self.filtered_source(scope);
-        let grouping = if self.chance(0.3) { self.group(&mut rows, types) } else { String::new() };
-        let windowed = self.chance(0.15);
+        let (items, grouping) = self.select_list(&mut rows, types);
+        let distinct = if self.chance(0.1) { "DISTINCT " } else { "" };
+        format!("SELECT {distinct}{items} {source}{grouping}")
+    }
+
+    /// The select list, and the GROUP BY and HAVING that it needs.
+    pub fn select_list(&mut self, rows: &mut Scope, types: &[Type]) -> (String, String) {
+        let grouping = if self.chance(0.3) { self.group(rows, types) } else { String::new() };
+        let (windowed, mut may_number) = (self.chance(0.15), true);
         let items: Vec<String> = ((1..).zip(types))
-            .map(|(at, ty)| match windowed && self.chance(0.6) {
-                true => format!("{} AS c{at}", self.window(&rows, *ty)),
-                false => format!("{} AS c{at}", self.expression(&rows, *ty, 2)),
+            .map(|(at, ty)| {
+                let item = if windowed && self.chance(0.6) {
+                    self.window(rows, *ty, std::mem::take(&mut may_number))
+                } else if self.chance(0.02) {
+                    format!("unnest(ARRAY[{}])", self.list(1, 3, |this| this.leaf(rows, *ty)))
+                } else {
+                    self.expression(rows, *ty, 2)
+                };
+                format!("{item} AS c{at}")
             })
             .collect();
-        let distinct = if self.chance(0.1) { "DISTINCT " } else { "" };
-        format!("SELECT {distinct}{} {source}{grouping}", items.join(", "))
+        (items.join(", "), grouping)
     }
 
     /// GROUP BY and HAVING. Leaves only the keys and some aggregates in scope.
     fn group(&mut self, rows: &mut Scope, types: &[Type]) -> String {
-        let keys: Vec<Operand> = (0..self.between(0, 2)).map(|_| self.pick(&rows.local)).collect();
-        let list = keys.iter().map(|key| key.sql.as_str()).collect::<Vec<_>>().join(", ");
-        let mut clauses = match self.between(0, 9) {
-            _ if keys.is_empty() => " GROUP BY ()".to_owned(),
-            0 => format!(" GROUP BY {} ({list})", self.pick(&["ROLLUP", "CUBE"])),
-            _ => format!(" GROUP BY {list}"),
-        };
-        let aggregates: Vec<Operand> = (types.iter().chain([&Type::Integer]))
+        let mut keys: Vec<Operand> =
+            (0..self.pick(&[0, 1, 1, 2, 2, 3])).map(|_| self.pick(&rows.local)).collect();
+        let is_computed = !keys.is_empty() && self.chance(0.2);
+        if is_computed {
+            let Operand { sql, ty } = &mut keys[0];
+            *sql = format!("coalesce({sql}, {})", self.literal(*ty));
+        }
+        let mut aggregates: Vec<Operand> = (types.iter().chain([&Type::Integer]))
             .map(|ty| Operand { sql: self.aggregate(rows, *ty), ty: *ty })
             .collect();
+        let list = keys.iter().map(|key| key.sql.as_str()).collect::<Vec<_>>().join(", ");
+        let mut clauses = if keys.is_empty() {
+            " GROUP BY ()".to_owned()
+        } else if self.chance(0.2) {
+            aggregates.push(Operand { sql: format!("grouping({list})"), ty: Type::Integer });
+            format!(" GROUP BY {}", self.grouping_sets(&keys, &list))
+        } else {
+            format!(" GROUP BY {list}")
+        };
         // An aggregate that is copied into a subquery may come to belong to that subquery.
-        if keys.is_empty() || self.chance(0.8) {
+        if keys.is_empty() || is_computed || self.chance(0.8) {
             *rows = rows.without_subqueries().with([keys, aggregates].concat());
         } else {
             rows.local = keys;
@@ -79,6 +135,17 @@ impl Generator {
             clauses += &format!(" HAVING {}", self.predicate(rows, 1));
         }
         clauses
+    }
+
+    fn grouping_sets(&mut self, keys: &[Operand], list: &str) -> String {
+        let one = self.pick(keys).sql;
+        self.pick(&[
+            format!("ROLLUP ({list})"),
+            format!("CUBE ({list})"),
+            format!("{one}, ROLLUP ({list})"),
+            format!("GROUPING SETS (({list}), ({one}))"),
+            format!("GROUPING SETS ((), ({list}), ())"),
+        ])
     }
 
     /// FROM and WHERE, with the scope that they make.
@@ -141,8 +208,9 @@ impl Generator {
                 (format!("({})", self.query(&scope.with(Vec::new()).inner(), &types)), types)
             }
             28 => return self.constructed(&scope.with(Vec::new()), &alias),
-            29 | 30 => {
-                let first = self.between(1, LARGE_ROWS);
+            29 => return self.merged(&alias),
+            30 if self.chance(0.5) => {
+                let first = if self.chance(0.5) { 1 } else { self.between(1, LARGE_ROWS) };
                 let sql = format!(
                     "(SELECT * FROM large WHERE id BETWEEN {first} AND {}) AS {alias}",
                     first + 11
@@ -159,6 +227,18 @@ impl Generator {
         (format!("{sql} AS {alias}"), query_columns(&alias, &types))
     }
 
+    /// Two tables joined with USING, whose one key column is either's.
+    fn merged(&mut self, alias: &str) -> (String, Vec<Operand>) {
+        let [(left, _), (right, _)] = [self.pick(&SMALL_TABLES), self.pick(&SMALL_TABLES)];
+        let kind = self.pick(&["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
+        let (key, _, ty) = self.pick(&COLUMNS);
+        let sql = format!(
+            "(SELECT x.id AS c1, {key} AS c2, y.b AS c3 \
+             FROM {left} AS x {kind} {right} AS y USING ({key})) AS {alias}"
+        );
+        (sql, query_columns(alias, &[Type::Integer, ty, Type::Integer]))
+    }
+
     fn lateral(&mut self, scope: &Scope) -> (String, Vec<Operand>) {
         let alias = self.name("r");
         if self.chance(0.3) {
@@ -173,7 +253,7 @@ impl Generator {
     /// A relation that is not read from a table: VALUES, a series or a recursion.
     fn constructed(&mut self, scope: &Scope, alias: &str) -> (String, Vec<Operand>) {
         let (start, ty) = (self.expression(scope, Type::Integer, 0), self.any_type());
-        let (sql, ty) = match self.between(0, 2) {
+        let (sql, ty) = match self.between(0, 4) {
             0 => {
                 let rows = self.list(1, 3, |this| {
                     format!(
@@ -185,20 +265,33 @@ impl Generator {
                 (format!("(VALUES {rows})"), ty)
             }
             1 => (format!("generate_series(1, {start} % 4) WITH ORDINALITY"), Type::Integer),
-            _ => {
-                let (name, all) = (self.name("w"), self.pick(&["", " ALL"]));
-                let end = self.expression(scope, Type::Integer, 0);
-                let step = format!("SELECT x + 1, y FROM {name} WHERE x < {end} % 5");
-                let seed =
-                    format!("SELECT ({start} % 3)::bigint, {}", self.expression(scope, ty, 0));
-                (
-                    format!(
-                        "(WITH RECURSIVE {name} (x, y) AS ({seed} UNION{all} {step}) SELECT * FROM {name})"
-                    ),
-                    ty,
-                )
+            2 => {
+                let integers = self.list(1, 3, |this| this.leaf(scope, Type::Integer));
+                let others = self.list(1, 3, |this| this.leaf(scope, ty));
+                (format!("unnest(ARRAY[{integers}], ARRAY[{others}])"), ty)
             }
+            _ => (self.recursion(scope, &start, ty), ty),
         };
         (format!("{sql} AS {alias} (c1, c2)"), query_columns(alias, &[Type::Integer, ty]))
+    }
+
+    /// Counts up to a bound, or follows a table's rows from one to the next until they repeat.
+    fn recursion(&mut self, scope: &Scope, start: &str, ty: Type) -> String {
+        let (name, alias, table) = (self.name("w"), self.name("r"), self.pick(&SMALL_TABLES).0);
+        let cast = ty.name();
+        let seed = format!("SELECT ({start} % 3)::bigint, ({})::{cast}", self.leaf(scope, ty));
+        let (all, end) = (self.pick(&["", " ALL"]), self.leaf(scope, Type::Integer));
+        let rows = scope.inner().with(table_columns(&alias));
+        let (value, kept) = (self.operand(&rows.local, ty), self.predicate(&rows, 0));
+        let join = format!("{} {table} AS {alias} ON {alias}.id = x", self.pick(&["JOIN", "LEFT JOIN"]));
+        let step = self.pick(&[
+            format!("UNION{all} SELECT x + 1, y FROM {name} WHERE x < {end} % 5"),
+            format!(
+                "UNION{all} SELECT x + 1, ({value})::{cast} FROM {name} {join} \
+                 WHERE x < 4 AND {kept}"
+            ),
+            format!("UNION SELECT {alias}.b, ({value})::{cast} FROM {name} {join} AND {kept}"),
+        ]);
+        format!("(WITH RECURSIVE {name} (x, y) AS ({seed} {step}) SELECT * FROM {name})")
     }
 }
