@@ -64,6 +64,7 @@ impl Aliases {
             // These define afresh an id that may have been an alias below them.
             Node::Aggregate { groups, .. } => self.forget(groups.iter().map(|(id, _)| id)),
             Node::CteScan { columns, .. } => self.forget(columns.iter().map(|(id, _)| id)),
+            Node::UnionAll { columns, .. } => self.forget(columns.iter()),
             _ => {}
         }
     }

@@ -33,7 +33,7 @@ const DEFAULT_SEED: u64 = 60;
 const DEFAULT_QUERIES: u64 = 600;
 const DEFAULT_LARGE_PER_THOUSAND: u64 = 10;
 const STATEMENTS_PER_DATA_SET: usize = 1000;
-const DIFFERENCES_MAX: usize = 100;
+const DIFFERENCES_MAX: usize = 30;
 const DIFFERENCES_SHOWN: usize = 8;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -50,8 +50,9 @@ async fn generated_queries_get_the_answers_of_postgresql() {
     let rig = Rig::new(&oracle, &server).await;
     let mut generator = Generator::new(seed);
     let (mut compared, mut refused) = (0, BTreeMap::<String, u64>::new());
-    while compared < wanted {
-        let (rows, mut differences) = (data::small_rows(&mut generator), Vec::new());
+    let (mut differences, mut script) = (Vec::new(), String::new());
+    while compared < wanted && differences.len() < DIFFERENCES_MAX {
+        let (rows, earlier) = (data::small_rows(&mut generator), differences.len());
         rig.load(&rows).await;
         for turn in 0..STATEMENTS_PER_DATA_SET {
             let statement = generator.statement(large as f64 / 1000.0);
@@ -68,25 +69,29 @@ async fn generated_queries_get_the_answers_of_postgresql() {
         }
         println!("seed {seed}: {compared} compared; refused by PostgreSQL: {refused:?}");
         assert!(refused.values().sum::<u64>() < compared / 4 + 20, "PostgreSQL refuses too many");
-        if !differences.is_empty() {
-            report(seed, &rows, &mut differences);
-            panic!("{} statements differ with THREESCORE_SEED={seed}", differences.len());
+        if differences.len() > earlier {
+            script += &format!("{rows}\n{}", shown(&differences[earlier..]));
         }
+    }
+    if !differences.is_empty() {
+        differences.sort_by_key(|difference| difference.sql.len());
+        eprintln!("{}", shown(&differences[..differences.len().min(DIFFERENCES_SHOWN)]));
+        save(seed, script);
+        panic!("{} statements differ with THREESCORE_SEED={seed}", differences.len());
     }
 }
 
-fn report(seed: u64, rows: &str, differences: &mut [Difference]) {
-    differences.sort_by_key(|difference| difference.sql.len());
-    let each: Vec<String> = differences.iter().map(ToString::to_string).collect();
-    eprintln!("{}", each[..each.len().min(DIFFERENCES_SHOWN)].concat());
+fn shown(differences: &[Difference]) -> String {
+    differences.iter().map(ToString::to_string).collect()
+}
+
+/// Writes a script that creates each layout's tables, and one that replays the differences.
+fn save(seed: u64, differences: String) {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("differential-{seed}"));
-    let save = |name: &str, script: String| {
-        std::fs::create_dir_all(&directory)
-            .and_then(|()| std::fs::write(directory.join(format!("{name}.sql")), script))
-            .expect("a file for the script");
-    };
-    save("differences", each.concat());
-    save("postgres", data::tables(None) + rows);
-    LAYOUTS.iter().for_each(|layout| save(layout.name, data::tables(Some(layout)) + rows));
+    std::fs::create_dir_all(&directory).expect("a directory for the scripts");
+    let layouts = LAYOUTS.iter().map(|layout| (layout.name, data::tables(Some(layout))));
+    for (name, script) in layouts.chain([("postgres", data::tables(None)), ("differences", differences)]) {
+        std::fs::write(directory.join(format!("{name}.sql")), script).expect("a file for the script");
+    }
     eprintln!("The statements and their data are in {}", directory.display());
 }
