@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
+use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use threescore_types::Result;
 
 use crate::batch;
+use crate::eval::Projection;
 use crate::keys::KeyIndex;
 use crate::lanes::Once;
 use crate::memory::Reservation;
@@ -17,7 +19,8 @@ pub struct Recursive {
     pub seed: Step,
     /// Makes the next round from the last one's rows. A step runs once, so each round has its own.
     pub round: Box<dyn Fn(Once<Stored>) -> Result<Step> + Send + Sync>,
-    pub distinct: bool,
+    /// With UNION, what tells a row from those seen before: its keys, and their types.
+    pub distinct: Option<(Projection, SchemaRef)>,
 }
 
 struct Rounds {
@@ -30,9 +33,11 @@ struct Rounds {
 
 impl Rounds {
     fn new(recursive: Arc<Recursive>) -> Result<Self> {
-        let Step { schema, run, .. } = &recursive.seed;
-        let types = schema.fields().iter().map(|field| field.data_type());
-        let seen = recursive.distinct.then(|| KeyIndex::new(types, 0)).transpose()?;
+        let run = &recursive.seed.run;
+        let index = |(_, keys): &(_, SchemaRef)| {
+            KeyIndex::new(keys.fields().iter().map(|field| field.data_type()), 0)
+        };
+        let seen = recursive.distinct.as_ref().map(index).transpose()?;
         Ok(Self {
             current: recursive.seed.stream(0),
             yielded: (Vec::new(), run.reserve("recursive query")),
@@ -44,9 +49,9 @@ impl Rounds {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(mut rows) = self.current.try_next().await? {
-                if let Some((index, memory)) = &mut self.seen {
+                if let (Some((index, memory)), Some((keys, _))) = (&mut self.seen, &self.recursive.distinct) {
                     let new_rows =
-                        UInt32Array::from(index.intern(rows.columns(), &mut Vec::new())?);
+                        UInt32Array::from(index.intern(&keys.evaluate(&rows)?, &mut Vec::new())?);
                     memory.resize(index.size_bytes())?;
                     rows = batch::take_rows(&rows, &new_rows)?;
                 }

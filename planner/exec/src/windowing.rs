@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
-use threescore_plan::{Expr, FrameBound, WindowCall};
+use threescore_plan::{FrameBound, WindowCall};
 use threescore_types::{Result, SqlType};
 
 use crate::eval::{Evaluator, Projection, Scope};
@@ -40,16 +40,8 @@ impl Call {
             FrameBound::Value { key, edge } => Projection::new([key, edge], scope).map(Some),
             _ => Ok(None),
         };
-        // An argument may fail for the rows that FILTER leaves out.
-        let guarded = |argument: &Expr| match &call.filter {
-            Some(filter) if argument.can_fail() && !filter.is_volatile() => {
-                let otherwise = Box::new(Expr::null(argument.ty(scope.columns)));
-                Expr::Case(vec![(filter.clone(), argument.clone())], otherwise)
-            }
-            _ => argument.clone(),
-        };
         Ok(Self {
-            arguments: Projection::new(&Vec::from_iter(call.arguments.iter().map(guarded)), scope)?,
+            arguments: Projection::new(&call.arguments, scope)?,
             filter: call.filter.as_ref().map(|filter| scope.evaluator(filter)).transpose()?,
             bounds: [bound(&call.frame.start)?, bound(&call.frame.end)?],
             returns,

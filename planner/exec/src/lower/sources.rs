@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
+use threescore_functions::comparison_key;
 use threescore_plan::{self as plan, ColumnId, ColumnSet, CteId, Expr, Plan, ScanColumn};
 use threescore_storage::{Distribution, distribution_of};
 use threescore_types::{Result, SqlError, array_of};
@@ -11,6 +13,7 @@ use threescore_types::{Result, SqlError, array_of};
 use super::placement::{KeyPart, Origin, Placement};
 use super::{Lowered, Lowering, Shape, partitions_for};
 use crate::batch;
+use crate::eval::Projection;
 use crate::explain::{Detail, Label};
 use crate::lanes::Once;
 use crate::movement::{PassThrough, Stored, StoredScan};
@@ -255,8 +258,20 @@ impl Lowering {
         let mut shape =
             Shape { rows, ..Shape::like(&seed, Label::new(format!("Recursive CTE {}", id.0))) };
         shape.inputs.push(example.report);
+        let distinct = distinct.then(|| self.row_keys(&layout)).transpose()?;
         let step = self.step(Recursive { seed, round: Box::new(round), distinct }, shape);
         Ok(Lowered { placement: Placement::Sorted, ..single(step, layout) })
+    }
+
+    /// Keys that are equal just when rows are, and their types.
+    fn row_keys(&self, layout: &[ColumnId]) -> Result<(Projection, SchemaRef)> {
+        let key = |id: &ColumnId| {
+            let (key, column) = (comparison_key(self.columns.ty(*id))?, Expr::Column(*id));
+            Ok(key.map_or(column.clone(), |key| Expr::Call(key, vec![column])))
+        };
+        let keys: Vec<Expr> = layout.iter().map(key).collect::<Result<_>>()?;
+        let types = batch::schema_of(keys.iter().map(|key| key.ty(&self.columns).arrow()));
+        Ok((Projection::new(&keys, self.scope(layout))?, types))
     }
 }
 

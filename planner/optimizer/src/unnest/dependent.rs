@@ -36,6 +36,9 @@ impl Unnester<'_> {
             strip_for_existence(&mut kind, &mut right, &mut conditions);
         }
         let mut outer = right.free_columns();
+        if outer.is_empty() && conditions.is_empty() && asks_for_any_row(&kind) {
+            right = Node::Limit { input: right, offset: 0, fetch: Some(1) }.into();
+        }
         if !outer.is_empty() {
             outer = &outer & &output_set(&left);
         }
@@ -119,6 +122,10 @@ impl Unnester<'_> {
 pub(super) fn plain_join(kind: JoinKind, left: Plan, right: Plan, conditions: Vec<Expr>) -> Plan {
     let needs_no_check = kind == JoinKind::Single && matches_at_most_one(&right, &conditions);
     join(if needs_no_check { JoinKind::Left } else { kind }, left, right, conditions)
+}
+
+fn asks_for_any_row(kind: &JoinKind) -> bool {
+    matches!(kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark { test: None, .. })
 }
 
 /// Drops from the top of `right` what cannot change whether a row has a match.

@@ -65,12 +65,18 @@ impl Unnester<'_> {
     pub(super) fn join_through_domain(
         &mut self,
         kind: JoinKind,
-        left: Plan,
+        mut left: Plan,
         right: Plan,
         conditions: Vec<Expr>,
-        outer: ColumnSet,
+        mut outer: ColumnSet,
         guard: Option<ColumnId>,
     ) -> Plan {
+        // What is volatile runs for each row, even for rows that agree in all that it reads.
+        if outer.iter().any(|id| guard != Some(*id)) && right.any_expr(&Expr::is_volatile) {
+            let number;
+            (left, number) = self.numbered(left, Vec::new(), Vec::new());
+            outer.insert(number);
+        }
         let (left, shared_left) = self.share(left);
         let (mut originals, mut read, mut reached) = (Vec::new(), Vec::new(), Vec::new());
         for (place, id) in shared_left.output.iter().enumerate() {
@@ -97,6 +103,26 @@ impl Unnester<'_> {
         let mut on = not_distinct(&originals, &right.copies);
         on.extend(conditions);
         shared_left.around(domain.around(plain_join(kind, left, right.plan, on)))
+    }
+
+    /// Adds a column that numbers the rows of each partition.
+    fn numbered(
+        &mut self,
+        input: Plan,
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+    ) -> (Plan, ColumnId) {
+        let number = self.columns.add("row_number", SqlType::Int8);
+        let frame = Frame {
+            units: FrameUnits::Rows,
+            start: FrameBound::Unbounded,
+            end: FrameBound::CurrentRow,
+            exclude: FrameExclude::NoOthers,
+        };
+        let function = WindowFunction::RowNumber;
+        let calls =
+            vec![(number, WindowCall { function, arguments: Vec::new(), filter: None, frame })];
+        (Node::Window { input, partition, order, calls }.into(), number)
     }
 }
 
@@ -245,23 +271,14 @@ impl Pusher<'_, '_> {
         offset: u64,
         fetch: Option<u64>,
     ) -> Plan {
-        let number = self.unnester.columns.add("row_number", SqlType::Int8);
-        let frame = Frame {
-            units: FrameUnits::Rows,
-            start: FrameBound::Unbounded,
-            end: FrameBound::CurrentRow,
-            exclude: FrameExclude::NoOthers,
-        };
-        let function = WindowFunction::RowNumber;
-        let calls =
-            vec![(number, WindowCall { function, arguments: Vec::new(), filter: None, frame })];
+        let (numbered, number) = self.unnester.numbered(input, partition, order.to_vec());
         let bound = |op, rows: u64| {
             let rows = Value::Int(i64::try_from(rows).unwrap_or(i64::MAX));
             Expr::compare(op, Expr::Column(number), Expr::Constant(rows, SqlType::Int8))
         };
         let mut predicates = Vec::from_iter((offset > 0).then(|| bound(CompareOp::Gt, offset)));
         predicates.extend(fetch.map(|fetch| bound(CompareOp::LtEq, offset.saturating_add(fetch))));
-        filter(Node::Window { input, partition, order: order.to_vec(), calls }.into(), predicates)
+        filter(numbered, predicates)
     }
 
     fn aggregate_each(

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use threescore_plan::{ColumnId, CompareOp, Expr, JoinKind, Plan, Subquery, SubqueryKind};
+use threescore_plan::{ColumnId, Columns, CompareOp, Expr, JoinKind, Node, Plan, Subquery, SubqueryKind};
 use threescore_types::{Result, SqlType};
 
 use super::Unnester;
@@ -210,12 +210,39 @@ impl Extraction {
     }
 }
 
+/// Puts under a CASE whatever would be computed, and could fail, for the rows that a FILTER drops:
+/// a window's arguments, and the subqueries in an aggregate's.
+pub fn guard_filtered_arguments(plan: &mut Plan, columns: &Columns) {
+    let guard = |argument: &mut Expr, filter: &Option<Expr>| {
+        if let Some(filter) = filter.as_ref().filter(|filter| !filter.is_volatile()) {
+            let otherwise = Box::new(Expr::null(argument.ty(columns)));
+            *argument = Expr::Case(vec![(filter.clone(), argument.take())], otherwise);
+        }
+    };
+    match &mut *plan.node {
+        Node::Window { calls, .. } => {
+            for (_, call) in calls {
+                let risky = call.arguments.iter_mut().filter(|argument| argument.can_fail());
+                risky.for_each(|argument| guard(argument, &call.filter));
+            }
+        }
+        Node::Aggregate { aggregates, .. } => {
+            for (_, call) in aggregates {
+                let keys = call.order.iter_mut().map(|key| &mut key.expr);
+                let risky = call.arguments.iter_mut().chain(keys).filter(|expr| needs_guard(expr));
+                risky.for_each(|argument| guard(argument, &call.filter));
+            }
+        }
+        _ => {}
+    }
+}
+
 fn is_not(value: Expr, truth: bool) -> Expr {
     Expr::compare(CompareOp::Distinct, value, Expr::boolean(truth))
 }
 
 /// Whether the expression has a subquery that could fail for a row that never reaches it.
-fn needs_guard(expr: &Expr) -> bool {
+pub fn needs_guard(expr: &Expr) -> bool {
     expr.any(&|expr| {
         let Expr::Subquery(subquery) = expr else { return false };
         has_hazard(&subquery.plan)

@@ -56,6 +56,7 @@ impl Unnester<'_> {
 
     fn visit(&mut self, plan: &mut Plan) -> Result<()> {
         guards::apply_before_lateral_joins(plan);
+        extract::guard_filtered_arguments(plan, self.columns);
         plan.inputs_mut().into_iter().try_for_each(|input| self.visit(input))?;
         let has_subquery = plan.exprs().into_iter().any(Expr::has_subquery);
         let is_lateral = matches!(&*plan.node, Node::Join(join) if join.lateral);
@@ -129,13 +130,19 @@ impl Unnester<'_> {
             conditions.append(&mut nested);
             return self.full_join_as_union(left, right, conditions);
         }
+        let plain = conditions.len();
         for mut condition in nested {
-            if reads_only(&condition, &on_right) {
-                left = self.extract_onto(left, &mut condition)?;
-            } else {
-                lateral |= !reads_only(&condition, &on_left);
-                right = self.extract_onto(right, &mut condition)?;
+            let goes_left = reads_only(&condition, &on_right);
+            let is_lateral = !goes_left && !reads_only(&condition, &on_left);
+            if extract::needs_guard(&condition) {
+                let other = if goes_left { &on_right } else { &on_left };
+                let guards = (conditions[..plain].iter())
+                    .filter(|guard| is_pure(guard) && (is_lateral || reads_only(guard, other)));
+                condition = Expr::and(guards.cloned().chain([condition]).collect());
             }
+            let side = if goes_left { &mut left } else { &mut right };
+            *side = self.extract_onto(side.take(), &mut condition)?;
+            lateral |= is_lateral;
             conditions.push(condition);
         }
         Ok(match lateral {
