@@ -34,34 +34,48 @@ pub const LARGE_ROWS: usize = 230_000;
 /// Few enough to stay in the deltastore.
 const MEDIUM_ROWS: usize = 12_000;
 
-/// Table options, which a schema's tables take in turn.
 pub struct Layout {
     pub name: &'static str,
+    /// Table options, which `large`, `medium` and the small tables take in turn.
     options: &'static [&'static str],
+    /// Run once the large tables are loaded.
+    indexes: &'static str,
+    /// Whether the small tables go into rowgroups.
+    is_compressed: bool,
 }
 
 pub const LAYOUTS: [Layout; 4] = [
-    Layout { name: "by_id", options: &["DISTRIBUTION = HASH(id)"] },
+    Layout { name: "by_id", options: &["DISTRIBUTION = HASH(id)"], indexes: "", is_compressed: true },
     Layout {
         name: "by_others",
         options: &[
-            "DISTRIBUTION = HASH(b)",
-            "DISTRIBUTION = HASH(v)",
-            "DISTRIBUTION = HASH(a)",
-            "DISTRIBUTION = HASH(n)",
-            "DISTRIBUTION = HASH(a)",
+            "DISTRIBUTION = HASH(b), CLUSTERED COLUMNSTORE INDEX ORDER (a)",
+            "DISTRIBUTION = HASH(v), CLUSTERED INDEX (b DESC)",
+            "DISTRIBUTION = HASH(a), PARTITION (b RANGE LEFT FOR VALUES (1, 3))",
+            "DISTRIBUTION = HASH(n), HEAP",
+            "DISTRIBUTION = HASH(a), PARTITION (n RANGE RIGHT FOR VALUES (0.25, 2))",
         ],
+        indexes: "CREATE INDEX ON large (id); CREATE INDEX ON medium (n, d);\n",
+        is_compressed: false,
     },
-    Layout { name: "dealt", options: &["DISTRIBUTION = ROUND_ROBIN"] },
+    Layout {
+        name: "dealt",
+        options: &["DISTRIBUTION = ROUND_ROBIN"],
+        indexes: "CREATE INDEX ON large (a, s); CREATE INDEX ON medium (id);\n",
+        is_compressed: true,
+    },
     Layout {
         name: "mixed",
         options: &[
-            "DISTRIBUTION = HASH(a)",
+            "DISTRIBUTION = HASH(a), PARTITION (d RANGE RIGHT FOR VALUES ('2024-02-29'))",
             "DISTRIBUTION = REPLICATE",
             "DISTRIBUTION = HASH(a, b)",
             "DISTRIBUTION = HASH(m)",
-            "DISTRIBUTION = ROUND_ROBIN",
+            "DISTRIBUTION = ROUND_ROBIN, CLUSTERED INDEX (s, f)",
+            "DISTRIBUTION = REPLICATE, HEAP",
         ],
+        indexes: "",
+        is_compressed: false,
     },
 ];
 
@@ -81,6 +95,7 @@ pub fn tables(layout: Option<&Layout>) -> String {
     script += &load("large", &format!("1, {half}"));
     script += &load("large", &format!("{}, {most}", half + 1));
     script += &load("large", &format!("{}, {LARGE_ROWS}", most + 1));
+    script += layout.map_or("", |layout| layout.indexes);
     script
         + "DELETE FROM large WHERE id % 101 = 7 AND id < 150000 OR id BETWEEN 50000 AND 53000;
            UPDATE large SET a = a + 1, s = 'B' WHERE id % 997 = 3;
@@ -102,24 +117,37 @@ fn load(table: &str, series: &str) -> String {
     )
 }
 
-/// Replaces the small tables' rows.
-pub fn small_rows(generator: &mut Generator) -> String {
-    let mut script = String::new();
-    for (table, most) in SMALL_TABLES {
-        script += &format!("TRUNCATE {table};\n");
-        let rows: Vec<String> = (1..=generator.between(most.div_ceil(2), most))
-            .map(|id| {
-                let values = COLUMNS[1..].iter().map(|(.., ty)| match generator.chance(0.15) {
-                    true => "NULL".to_owned(),
-                    false => generator.literal(*ty),
-                });
-                format!("({id}, {})", values.collect::<Vec<_>>().join(", "))
-            })
-            .collect();
-        if !rows.is_empty() {
-            script += &format!("INSERT INTO {table} VALUES {};\n", rows.join(", "));
-            script += &format!("DELETE FROM {table} WHERE id = {};\n", generator.between(2, 20));
+/// Scripts that replace the small tables' rows, and then delete a few.
+pub struct SmallRows {
+    inserts: String,
+    deletes: String,
+}
+
+impl SmallRows {
+    pub fn new(generator: &mut Generator) -> Self {
+        let (mut inserts, mut deletes) = (String::new(), String::new());
+        for (table, most) in SMALL_TABLES.into_iter().filter(|(_, most)| *most > 0) {
+            let ids = 1..=generator.between(most.div_ceil(2), most);
+            let rows = ids.map(|id| row(generator, id)).collect::<Vec<_>>().join(", ");
+            inserts += &format!("TRUNCATE {table};\nINSERT INTO {table} VALUES {rows};\n");
+            deletes += &format!("DELETE FROM {table} WHERE id = {};\n", generator.between(2, 20));
         }
+        Self { inserts, deletes }
     }
-    script
+
+    pub fn script(&self, layout: Option<&Layout>) -> String {
+        let rebuilds = match layout.is_some_and(|layout| layout.is_compressed) {
+            true => SMALL_TABLES.map(|(name, _)| format!("ALTER TABLE {name} REBUILD;\n")).concat(),
+            false => String::new(),
+        };
+        format!("{}{rebuilds}{}", self.inserts, self.deletes)
+    }
+}
+
+fn row(generator: &mut Generator, id: usize) -> String {
+    let values = COLUMNS[1..].iter().map(|(.., ty)| match generator.chance(0.15) {
+        true => "NULL".to_owned(),
+        false => generator.literal(*ty),
+    });
+    format!("({id}, {})", values.collect::<Vec<_>>().join(", "))
 }

@@ -25,7 +25,7 @@ use std::path::Path;
 
 use threescore_tests::{Oracle, Server};
 
-use self::data::LAYOUTS;
+use self::data::{LAYOUTS, SmallRows};
 use self::generator::Generator;
 use self::rig::{Difference, Rig};
 
@@ -52,7 +52,7 @@ async fn generated_queries_get_the_answers_of_postgresql() {
     let (mut compared, mut refused) = (0, BTreeMap::<String, u64>::new());
     let (mut differences, mut script) = (Vec::new(), String::new());
     while compared < wanted && differences.len() < DIFFERENCES_MAX {
-        let (rows, earlier) = (data::small_rows(&mut generator), differences.len());
+        let (rows, earlier) = (SmallRows::new(&mut generator), differences.len());
         rig.load(&rows).await;
         for turn in 0..STATEMENTS_PER_DATA_SET {
             let statement = generator.statement(large as f64 / 1000.0);
@@ -67,10 +67,11 @@ async fn generated_queries_get_the_answers_of_postgresql() {
                 break;
             }
         }
-        println!("seed {seed}: {compared} compared; refused by PostgreSQL: {refused:?}");
+        let differing = differences.len();
+        println!("seed {seed}: {compared} compared, {differing} differ; refused by PostgreSQL: {refused:?}");
         assert!(refused.values().sum::<u64>() < compared / 4 + 20, "PostgreSQL refuses too many");
         if differences.len() > earlier {
-            script += &format!("{rows}\n{}", shown(&differences[earlier..]));
+            script += &format!("{}\n{}", rows.script(None), shown(&differences[earlier..]));
         }
     }
     if !differences.is_empty() {

@@ -5,7 +5,7 @@ use std::fmt;
 use threescore_tests::{Answer, Client, Oracle, Server, describe};
 use tokio_postgres::Error;
 
-use super::data::{self, LAYOUTS};
+use super::data::{self, LAYOUTS, SmallRows};
 use super::generator::Statement;
 
 const ROWS_SHOWN: usize = 6;
@@ -49,9 +49,10 @@ impl Rig {
         Self { postgres, optimized, unoptimized }
     }
 
-    pub async fn load(&self, rows: &str) {
-        for client in self.optimized.iter().chain([&self.postgres]) {
-            run_each(client, rows).await;
+    pub async fn load(&self, rows: &SmallRows) {
+        run_each(&self.postgres, &rows.script(None)).await;
+        for (client, layout) in self.optimized.iter().zip(&LAYOUTS) {
+            run_each(client, &rows.script(Some(layout))).await;
         }
     }
 
