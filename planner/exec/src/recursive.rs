@@ -49,7 +49,9 @@ impl Rounds {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(mut rows) = self.current.try_next().await? {
-                if let (Some((index, memory)), Some((keys, _))) = (&mut self.seen, &self.recursive.distinct) {
+                if let (Some((index, memory)), Some((keys, _))) =
+                    (&mut self.seen, &self.recursive.distinct)
+                {
                     let new_rows =
                         UInt32Array::from(index.intern(&keys.evaluate(&rows)?, &mut Vec::new())?);
                     memory.resize(index.size_bytes())?;

@@ -53,7 +53,9 @@ impl Generator {
             false => ("", format!("{key}{direction}, {x}")),
         };
         match (ty, self.between(0, 3)) {
-            (Type::Text, 0 | 1) => format!("left(string_agg({distinct}{x}, ',' ORDER BY {order}), 30)"),
+            (Type::Text, 0 | 1) => {
+                format!("left(string_agg({distinct}{x}, ',' ORDER BY {order}), 30)")
+            }
             (Type::Float, 0 | 1) => {
                 let x = self.operand(&scope.local, Type::Integer);
                 format!("percentile_cont(0.5) WITHIN GROUP (ORDER BY {x} % 100{direction})")
@@ -103,7 +105,14 @@ impl Generator {
                 format!("last_value({x})"),
                 format!("nth_value({x}, 2)"),
             ]),
-            _ => return self.aggregate_call(scope, ty, "", &format!(" OVER ({total} ROWS {frame})")),
+            _ => {
+                return self.aggregate_call(
+                    scope,
+                    ty,
+                    "",
+                    &format!(" OVER ({total} ROWS {frame})"),
+                );
+            }
         };
         format!("{call} OVER ({total} ROWS {frame})")
     }

@@ -25,7 +25,9 @@ impl Generator {
             0 => {
                 let (column, ty) = self.pick(&ASSIGNED);
                 let rows = self.query(&scope, &[ty]);
-                format!("INSERT INTO {table} AS target (id, {column}) SELECT 99, * FROM ({rows}) AS q")
+                format!(
+                    "INSERT INTO {table} AS target (id, {column}) SELECT 99, * FROM ({rows}) AS q"
+                )
             }
             1 => {
                 table = KEYED_TABLE;
@@ -64,7 +66,8 @@ impl Generator {
     fn assignments(&mut self, rows: &Scope) -> String {
         let first = self.between(0, ASSIGNED.len() - 2);
         let columns = &ASSIGNED[first..=first + self.between(0, 1)];
-        let assign = |(name, ty): &(&str, Type)| format!("{name} = {}", self.expression(rows, *ty, 1));
+        let assign =
+            |(name, ty): &(&str, Type)| format!("{name} = {}", self.expression(rows, *ty, 1));
         columns.iter().map(assign).collect::<Vec<_>>().join(", ")
     }
 

@@ -45,7 +45,12 @@ pub struct Layout {
 }
 
 pub const LAYOUTS: [Layout; 4] = [
-    Layout { name: "by_id", options: &["DISTRIBUTION = HASH(id)"], indexes: "", is_compressed: true },
+    Layout {
+        name: "by_id",
+        options: &["DISTRIBUTION = HASH(id)"],
+        indexes: "",
+        is_compressed: true,
+    },
     Layout {
         name: "by_others",
         options: &[

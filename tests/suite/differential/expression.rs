@@ -152,7 +152,8 @@ impl Generator {
             }
             (5 | 6, _) => {
                 let kin = self.pick(ty.kin());
-                let other = if self.chance(0.5) { self.literal(kin) } else { self.leaf(scope, kin) };
+                let other =
+                    if self.chance(0.5) { self.literal(kin) } else { self.leaf(scope, kin) };
                 format!("({x} {op} {other})")
             }
             (7, _) => {

@@ -27,7 +27,8 @@ impl Generator {
                 format!("({left}) {operator} ({right})")
             }
             1 => {
-                let (select, order) = (self.large_select(&types, 1, None), self.order_by_all(&types));
+                let (select, order) =
+                    (self.large_select(&types, 1, None), self.order_by_all(&types));
                 format!("{select} ORDER BY {order} LIMIT {}", self.pick(&[10, 5000, 30_000]))
             }
             2 => {
@@ -42,7 +43,8 @@ impl Generator {
     }
 
     pub fn large_change(&mut self) -> Statement {
-        let (table, source) = self.pick(&[("large", "medium"), ("large", "t5"), ("medium", "large")]);
+        let (table, source) =
+            self.pick(&[("large", "medium"), ("large", "t5"), ("medium", "large")]);
         let own = Scope::default().with(table_columns("target"));
         let sql = self.update_or_delete(table, source, &own);
         let sql = format!("{sql} AND target.id % 40 = {}", self.between(0, 39));
@@ -72,12 +74,14 @@ impl Generator {
             columns.extend(added.columns);
             keys.clear();
             if self.chance(0.3) {
-                on += &format!(" AND {}", self.predicate(&Scope::default().with(columns.clone()), 0));
+                on +=
+                    &format!(" AND {}", self.predicate(&Scope::default().with(columns.clone()), 0));
             }
             from += &format!(" {kind} {} ON {on}", added.sql);
         }
         let rows = Scope::default().with(columns);
-        let conjuncts = (0..self.pick(&[0, 0, 1, 1, 2])).map(|_| self.large_predicate(&rows, depth));
+        let conjuncts =
+            (0..self.pick(&[0, 0, 1, 1, 2])).map(|_| self.large_predicate(&rows, depth));
         let condition = conjuncts.fold("true".to_owned(), |all, one| format!("{all} AND {one}"));
         (format!("FROM {from} WHERE {condition}"), rows)
     }
@@ -116,7 +120,8 @@ impl Generator {
                 format!("{x} {not}IN (SELECT {y} {from})")
             }
             _ => {
-                let (x, link) = (self.operand(&rows.local, ty), self.key_link(&rows.local, &keys[..1]));
+                let (x, link) =
+                    (self.operand(&rows.local, ty), self.key_link(&rows.local, &keys[..1]));
                 format!("{x} <= (SELECT {} {from} AND {link})", self.aggregate(&inner, ty))
             }
         };
@@ -145,7 +150,8 @@ impl Generator {
         let (from, rows) = self.large_from(0, None);
         let (key, ty) = (self.operand(&rows.local, Type::Integer), self.any_type());
         let aggregate = self.aggregate(&rows, ty);
-        let sql = format!("(SELECT {key} AS c1, {aggregate} AS c2, count(*) AS c3 {from} GROUP BY 1)");
+        let sql =
+            format!("(SELECT {key} AS c1, {aggregate} AS c2, count(*) AS c3 {from} GROUP BY 1)");
         let columns = query_columns("q", &[Type::Integer, ty, Type::Integer]);
         Source { sql, keys: columns[..1].to_vec(), columns }
     }

@@ -68,7 +68,9 @@ async fn generated_queries_get_the_answers_of_postgresql() {
             }
         }
         let differing = differences.len();
-        println!("seed {seed}: {compared} compared, {differing} differ; refused by PostgreSQL: {refused:?}");
+        println!(
+            "seed {seed}: {compared} compared, {differing} differ; refused by PostgreSQL: {refused:?}"
+        );
         assert!(refused.values().sum::<u64>() < compared / 4 + 20, "PostgreSQL refuses too many");
         if differences.len() > earlier {
             script += &format!("{}\n{}", rows.script(None), shown(&differences[earlier..]));
@@ -91,8 +93,11 @@ fn save(seed: u64, differences: String) {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("differential-{seed}"));
     std::fs::create_dir_all(&directory).expect("a directory for the scripts");
     let layouts = LAYOUTS.iter().map(|layout| (layout.name, data::tables(Some(layout))));
-    for (name, script) in layouts.chain([("postgres", data::tables(None)), ("differences", differences)]) {
-        std::fs::write(directory.join(format!("{name}.sql")), script).expect("a file for the script");
+    for (name, script) in
+        layouts.chain([("postgres", data::tables(None)), ("differences", differences)])
+    {
+        std::fs::write(directory.join(format!("{name}.sql")), script)
+            .expect("a file for the script");
     }
     eprintln!("The statements and their data are in {}", directory.display());
 }

@@ -27,7 +27,8 @@ impl Generator {
                 let (name, own) = (self.name("w"), self.derived_types());
                 let definition = self.query(&nested, &own);
                 self.ctes.push((name.clone(), own));
-                let (body, kept) = (self.select(scope, types), self.pick(&["", "", "MATERIALIZED "]));
+                let (body, kept) =
+                    (self.select(scope, types), self.pick(&["", "", "MATERIALIZED "]));
                 self.ctes.pop();
                 format!("WITH {name} AS {kept}({definition}) {body}")
             }
@@ -57,7 +58,8 @@ impl Generator {
     }
 
     pub fn order_by_all(&mut self, types: &[Type]) -> String {
-        let keys: Vec<_> = (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
+        let keys: Vec<_> =
+            (1..=types.len()).map(|at| format!("{at}{}", self.direction())).collect();
         keys.join(", ")
     }
 
@@ -283,7 +285,8 @@ impl Generator {
         let (all, end) = (self.pick(&["", " ALL"]), self.leaf(scope, Type::Integer));
         let rows = scope.inner().with(table_columns(&alias));
         let (value, kept) = (self.operand(&rows.local, ty), self.predicate(&rows, 0));
-        let join = format!("{} {table} AS {alias} ON {alias}.id = x", self.pick(&["JOIN", "LEFT JOIN"]));
+        let join =
+            format!("{} {table} AS {alias} ON {alias}.id = x", self.pick(&["JOIN", "LEFT JOIN"]));
         let step = self.pick(&[
             format!("UNION{all} SELECT x + 1, y FROM {name} WHERE x < {end} % 5"),
             format!(

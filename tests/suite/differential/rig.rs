@@ -38,7 +38,8 @@ impl Rig {
         postgres.run(POSTGRES_SETUP).await;
         let (mut optimized, mut unoptimized) = (Vec::new(), Vec::new());
         for layout in &LAYOUTS {
-            let enter = format!("SET search_path = {}; SET statement_timeout = '300s'", layout.name);
+            let enter =
+                format!("SET search_path = {}; SET statement_timeout = '300s'", layout.name);
             let (on, off) = (server.connect().await, server.connect().await);
             on.run(&format!("CREATE SCHEMA {}; {enter}", layout.name)).await;
             run_each(&on, &data::tables(Some(layout))).await;

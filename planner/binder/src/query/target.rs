@@ -146,7 +146,9 @@ impl Binder<'_> {
         clause: Clause,
     ) -> Result<usize> {
         let referenced = self.referenced_target(item, targets, clause)?;
-        let index = match referenced.or_else(|| written_alike(item, targets)) {
+        // By syntax first, since a subquery inside an aggregate or a window binds afresh each time.
+        let repeated = || targets.iter().position(|target| target.syntax == Some(item));
+        let index = match referenced.or_else(repeated) {
             Some(index) => index,
             None => {
                 let expr = self.bind_in(clause, item)?;

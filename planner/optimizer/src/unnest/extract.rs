@@ -6,7 +6,9 @@
 
 use std::collections::HashMap;
 
-use threescore_plan::{ColumnId, Columns, CompareOp, Expr, JoinKind, Node, Plan, Subquery, SubqueryKind};
+use threescore_plan::{
+    ColumnId, Columns, CompareOp, Expr, JoinKind, Node, Plan, Subquery, SubqueryKind,
+};
 use threescore_types::{Result, SqlType};
 
 use super::Unnester;
