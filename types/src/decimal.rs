@@ -64,7 +64,14 @@ pub fn divide(dividend: i256, divisor: i256) -> (i256, i256) {
     {
         return (i256::from_i128(quotient), i256::from_i128(dividend - quotient * divisor));
     }
-    let quotient = dividend.wrapping_div(divisor);
+    // A power of ten ends in zero bits, and without them both operands often fit 128 bits.
+    let zeros = divisor.trailing_zeros() as u8;
+    let shortened = |number: i256| (number.checked_abs()? >> zeros).to_i128();
+    let quotient = match shortened(dividend).zip(shortened(divisor)) {
+        Some((a, b)) if dividend.is_negative() == divisor.is_negative() => i256::from_i128(a / b),
+        Some((a, b)) => i256::from_i128(-(a / b)),
+        None => dividend.wrapping_div(divisor),
+    };
     (quotient, dividend.wrapping_sub(quotient.wrapping_mul(divisor)))
 }
 
@@ -83,13 +90,15 @@ pub fn divide_rounding(dividend: i256, divisor: i256) -> i256 {
 }
 
 /// The same number at another scale, rounded; `None` if 256 bits cannot hold it.
-#[inline]
+#[inline(always)]
 pub fn rescale(digits: i256, from: i32, to: i32) -> Option<i256> {
     let shift = from.abs_diff(to);
     if shift == 0 || digits == i256::ZERO {
         Some(digits)
     } else if shift > DIGITS_MAX {
         (to < from).then_some(i256::ZERO)
+    } else if to > from && shift <= DIGITS_MAX / 2 && digits.to_i128().is_some() {
+        Some(digits.wrapping_mul(pow10(shift)))
     } else if to > from {
         digits.checked_mul(pow10(shift))
     } else {
@@ -98,7 +107,7 @@ pub fn rescale(digits: i256, from: i32, to: i32) -> Option<i256> {
 }
 
 /// Rounds a number held at `scale` to the target, and checks that it fits.
-#[inline]
+#[inline(always)]
 pub fn fit(digits: i256, scale: i32, target: Option<Decimal>) -> Result<i256> {
     let (precision, target_scale) = bounds(target);
     rescale(digits, scale, target_scale.into())

@@ -90,7 +90,7 @@ pub fn concat(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<RecordBatch
 }
 
 /// Cuts a large batch into ordinary ones, without copying.
-pub fn split(batch: RecordBatch) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+pub fn split(batch: RecordBatch) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
     let rows = batch.num_rows();
     (0..rows)
         .step_by(BATCH_ROWS)

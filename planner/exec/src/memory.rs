@@ -17,6 +17,11 @@ impl Reservation {
         self.0.try_grow(bytes).map_err(|_| self.exhausted())
     }
 
+    pub fn shrink(&self, bytes: usize) {
+        // Estimates for the same rows may differ, and at worst the rest is freed on drop.
+        let _ = self.0.try_shrink(bytes);
+    }
+
     pub fn resize(&self, bytes: usize) -> Result<()> {
         self.0.try_resize(bytes).map_err(|_| self.exhausted())
     }

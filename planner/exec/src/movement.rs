@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use crate::eval::Projection;
 use crate::lanes::{self, Once};
 use crate::memory::Reservation;
 use crate::scan::partition_of;
-use crate::step::{self, BatchStream, Operator, Step};
+use crate::step::{self, BatchStream, Operator, Run, Step};
 
 /// A shuffle deals out this many rows at a time, so that each partition's share is worth a batch.
 const DEAL_ROWS: usize = 16 * BATCH_ROWS;
@@ -42,60 +42,26 @@ impl Operator for PassThrough {
 pub struct Shuffle {
     input: Step,
     /// `None` when there is one partition on both sides, so nothing to do.
-    dealt: Option<Once<Dealt>>,
+    dealt: Option<Once<Arc<Dealt>>>,
 }
 
-struct Dealt {
-    keys: Projection,
+/// Rows sorted into the partitions that their keys belong to.
+pub struct Dealt {
     key_types: Vec<SqlType>,
     partitions: Vec<Mutex<Vec<RecordBatch>>>,
     memory: Reservation,
 }
 
-impl Shuffle {
-    pub fn new(input: Step, keys: Projection, key_types: Vec<SqlType>, partitions: usize) -> Self {
-        if partitions == 1 && input.partitions == 1 {
-            return Self { input, dealt: None };
-        }
-        let source = input.clone();
-        let deal_all = async move {
-            let partitions = (0..partitions).map(|_| Mutex::default()).collect();
-            let dealt = Arc::new(Dealt {
-                keys,
-                key_types,
-                partitions,
-                memory: source.run.reserve("shuffle"),
-            });
-            let jobs = lanes::lanes(&source).into_iter().map(|lane| dealt.clone().deal_lane(lane));
-            lanes::in_parallel(jobs.collect()).await?;
-            Arc::into_inner(dealt)
-                .ok_or_else(|| threescore_types::SqlError::internal("a shuffle outlived its lanes"))
-        };
-        Self { input, dealt: Some(Once::new(deal_all)) }
-    }
-}
-
 impl Dealt {
-    async fn deal_lane(self: Arc<Self>, mut lane: BatchStream) -> Result<()> {
-        let (mut waiting, mut rows) = (Vec::new(), 0);
-        while let Some(batch) = lane.try_next().await? {
-            self.memory.grow(batch::size_bytes(batch.columns()))?;
-            rows += batch.num_rows();
-            waiting.push(batch);
-            if rows >= DEAL_ROWS {
-                self.deal(&std::mem::take(&mut waiting))?;
-                rows = 0;
-            }
-        }
-        self.deal(&waiting)
+    pub fn new(key_types: Vec<SqlType>, partitions: usize, run: &Run) -> Self {
+        let partitions = (0..partitions).map(|_| Mutex::default()).collect();
+        Self { key_types, partitions, memory: run.reserve("shuffle") }
     }
 
-    fn deal(&self, batches: &[RecordBatch]) -> Result<()> {
-        let Some(first) = batches.first() else { return Ok(()) };
-        let rows = batch::concat(first.schema_ref(), batches)?;
-        let keys = self.keys.evaluate(&rows)?;
-        let keys: Vec<_> = keys.iter().zip(&self.key_types).collect();
+    pub fn deal(&self, rows: &RecordBatch, keys: &[ArrayRef]) -> Result<()> {
+        self.memory.grow(batch::size_bytes(rows.columns()))?;
         let mut distributions = Vec::new();
+        let keys: Vec<_> = keys.iter().zip(&self.key_types).collect();
         distribute(&keys, rows.num_rows(), &mut distributions);
         let partitions = self.partitions.len();
         let mut shares: Vec<Vec<u32>> =
@@ -106,20 +72,60 @@ impl Dealt {
         for (share, partition) in
             shares.into_iter().zip(&self.partitions).filter(|(share, _)| !share.is_empty())
         {
-            let share = batch::take_rows(&rows, &UInt32Array::from(share))?;
+            let share = batch::take_rows(rows, &UInt32Array::from(share))?;
             partition.lock().push(share);
         }
         Ok(())
     }
+
+    pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+        let batches = std::mem::take(&mut *self.partitions[partition].lock());
+        let bytes = batches.iter().map(|rows| batch::size_bytes(rows.columns())).sum();
+        self.memory.shrink(bytes);
+        batches.into_iter().flat_map(batch::split)
+    }
+}
+
+impl Shuffle {
+    pub fn new(input: Step, keys: Projection, key_types: Vec<SqlType>, partitions: usize) -> Self {
+        if partitions == 1 && input.partitions == 1 {
+            return Self { input, dealt: None };
+        }
+        let (source, keys) = (input.clone(), Arc::new(keys));
+        let deal_all = async move {
+            let dealt = Arc::new(Dealt::new(key_types, partitions, &source.run));
+            let jobs = lanes::lanes(&source).into_iter();
+            let jobs = jobs.map(|lane| deal_lane(lane, keys.clone(), dealt.clone()));
+            lanes::in_parallel(jobs.collect()).await?;
+            Ok(dealt)
+        };
+        Self { input, dealt: Some(Once::new(deal_all)) }
+    }
+}
+
+async fn deal_lane(mut lane: BatchStream, keys: Arc<Projection>, dealt: Arc<Dealt>) -> Result<()> {
+    let deal = |batches: &[RecordBatch]| {
+        let Some(first) = batches.first() else { return Ok(()) };
+        let rows = batch::concat(first.schema_ref(), batches)?;
+        dealt.deal(&rows, &keys.evaluate(&rows)?)
+    };
+    let (mut waiting, mut rows) = (Vec::new(), 0);
+    while let Some(batch) = lane.try_next().await? {
+        rows += batch.num_rows();
+        waiting.push(batch);
+        if rows >= DEAL_ROWS {
+            deal(&std::mem::take(&mut waiting))?;
+            rows = 0;
+        }
+    }
+    deal(&waiting)
 }
 
 impl Operator for Shuffle {
     fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
         step::after(async move {
             let Some(dealt) = &self.dealt else { return Ok(self.input.stream(0)) };
-            let dealt = dealt.get().await?;
-            let batches = std::mem::take(&mut *dealt.partitions[partition].lock());
-            Ok(step::from_iter(batches.into_iter().flat_map(batch::split)))
+            Ok(step::from_iter(dealt.get().await?.take(partition)))
         })
     }
 }

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
+use threescore_functions::Sorter;
 use threescore_plan::{FrameBound, WindowCall};
 use threescore_types::{Result, SqlType};
 
@@ -77,16 +78,14 @@ impl Window {
         let peers = match self.order_keys(rows)? {
             None => partitions.clone(),
             Some(keys) => {
-                let key = |row: &u32| keys.row(*row as usize);
-                let mut peers = Vec::new();
+                let (mut sorter, mut peers) = (Sorter::new(&keys), Vec::new());
                 for partition in &partitions {
                     self.input.run.check_wanted()?;
-                    sorted[partition.clone()].sort_by(|a, b| key(a).cmp(&key(b)));
                     let mut start = partition.start;
-                    for run in sorted[partition.clone()].chunk_by(|a, b| key(a) == key(b)) {
-                        peers.push(start..start + run.len());
-                        start += run.len();
-                    }
+                    sorter.sort(&mut sorted[partition.clone()], |length| {
+                        peers.push(start..start + length);
+                        start += length;
+                    });
                 }
                 peers
             }

@@ -24,13 +24,14 @@ mod scalar;
 mod series;
 mod set_function;
 mod signature;
+mod sorter;
 mod system;
 mod text;
 pub mod tsql;
 mod vector;
 mod window;
 
-pub use aggregate::{AggregateFunction, resolve_aggregate};
+pub use aggregate::{AggregateFunction, Fold, Rows, RowsByGroup, Split, resolve_aggregate};
 pub use array::{array_quantifier, array_slice, array_subscript, make_array};
 pub use cast::{
     Coercion, can_cast, cast, cast_result_type, common_type, common_type_of, comparison_type,
@@ -50,6 +51,7 @@ pub use resolve::{Argument, resolve_function, resolve_operator, resolve_set_func
 pub use scalar::{Kernel, ScalarFunction, Volatility};
 pub use set_function::{Batches, SET_BATCH_ROWS_MAX, SetCall, SetFunction};
 pub use signature::Parameter;
+pub use sorter::Sorter;
 pub use vector::Vector;
 pub use window::{WindowFunction, resolve_window};
 

@@ -9,6 +9,7 @@ mod aliases;
 mod construct;
 mod cte;
 mod distinct;
+mod eager;
 mod estimate;
 mod fold;
 mod join_order;
@@ -57,6 +58,7 @@ pub fn optimize(
         prune::prune(&mut query);
         limit::push_down(&mut query.plan);
     }
-    Estimator::new(&query.plan, &query.columns, reader, context, level).visit(&mut query.plan)?;
+    Estimator::new(&query.plan, &mut query.columns, reader, context, level)
+        .visit(&mut query.plan)?;
     Ok(query)
 }

@@ -77,19 +77,27 @@ impl Codes {
         })
     }
 
-    /// Keeps the positions whose code passes, without a branch that depends on the data.
-    pub(super) fn retain(&self, positions: &mut Vec<u32>, passes: impl Fn(u32) -> bool) {
-        let mut kept = 0;
-        let slots = positions.as_mut_slice();
-        each_width!(self, codes => {
-            let codes = codes.as_slice();
-            for index in 0..slots.len() {
-                let row = slots[index];
-                slots[kept] = row;
-                kept += usize::from(passes(widen(codes[row as usize])));
+    /// The positions of the rows whose code passes, found without a branch on the data.
+    pub(super) fn select(&self, rows: &Rows, passes: impl Fn(u32) -> bool) -> Vec<u32> {
+        #[inline(always)]
+        fn passing(tested: impl ExactSizeIterator<Item = (u32, bool)>) -> Vec<u32> {
+            let (mut positions, mut count) = (vec![0; tested.len()], 0);
+            for (row, passes) in tested {
+                positions[count] = row;
+                count += usize::from(passes);
             }
-        });
-        positions.truncate(kept);
+            positions.truncate(count);
+            positions
+        }
+        each_width!(self, codes => match (rows, codes.as_slice()) {
+            (Rows::Run(run), codes) => {
+                let rows = run.clone().zip(&codes[run.clone()]);
+                passing(rows.map(|(row, &code)| (row as u32, passes(widen(code)))))
+            }
+            (Rows::At(positions), codes) => {
+                passing(positions.iter().map(|&row| (row, passes(widen(codes[row as usize])))))
+            }
+        })
     }
 }
 
@@ -98,9 +106,18 @@ pub(super) fn nulls_of(nulls: Option<&NullBuffer>, rows: &Rows) -> Option<NullBu
     let nulls = nulls?;
     let chosen = match rows {
         Rows::Run(run) => nulls.slice(run.start, run.len()),
-        Rows::At(positions) => NullBuffer::new(BooleanBuffer::collect_bool(positions.len(), |i| {
-            nulls.is_valid(positions[i] as usize)
-        })),
+        Rows::At(positions) => {
+            let (bytes, offset) = (nulls.validity(), nulls.offset());
+            let pack = |rows: &[u32]| {
+                rows.iter().rev().fold(0, |byte, &row| {
+                    let bit = offset + row as usize;
+                    byte << 1 | bytes[bit / 8] >> (bit % 8) & 1
+                })
+            };
+            let (groups, rest) = positions.as_chunks::<8>();
+            let packed: Vec<u8> = groups.iter().map(|it| pack(it)).chain([pack(rest)]).collect();
+            NullBuffer::new(BooleanBuffer::new(packed.into(), 0, positions.len()))
+        }
     };
     (chosen.null_count() > 0).then_some(chosen)
 }

@@ -71,8 +71,18 @@ impl Segment {
     }
 }
 
-/// Which rows to widen.
-enum Rows<'a> {
+/// Some of a segment's rows.
+pub enum Rows<'a> {
     Run(Range<usize>),
     At(&'a [u32]),
+}
+
+impl Rows<'_> {
+    /// Where in the segment the row at this index is.
+    pub fn position(&self, index: usize) -> u32 {
+        match self {
+            Self::Run(run) => (run.start + index) as u32,
+            Self::At(positions) => positions[index],
+        }
+    }
 }

@@ -15,6 +15,7 @@ pub struct Offsets {
     data_type: DataType,
     min: i64,
     max: i64,
+    /// A NULL has the code after that of `max`, so that no range holds it.
     codes: Codes,
     nulls: Option<NullBuffer>,
 }
@@ -70,16 +71,17 @@ impl Offsets {
         let min: i64 = arrow::compute::min(array)?.into();
         let max: i64 = arrow::compute::max(array)?.into();
         let span = u32::try_from(max.checked_sub(min)?).ok()?;
-        // What lies under a NULL is arbitrary, so it is brought into range.
-        let offsets =
-            array.values().iter().map(|&value| (value.into().wrapping_sub(min) as u32).min(span));
-        Some(Self {
-            data_type: array.data_type().clone(),
-            min,
-            max,
-            codes: Codes::collect(span, offsets),
-            nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(),
-        })
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        let offset = |&value: &T::Native| value.into().wrapping_sub(min) as u32;
+        let codes = match nulls {
+            None => Codes::collect(span, array.values().iter().map(offset)),
+            Some(nulls) => {
+                let null = span.checked_add(1)?;
+                let rows = array.values().iter().zip(nulls);
+                Codes::collect(null, rows.map(|(it, valid)| if valid { offset(it) } else { null }))
+            }
+        };
+        Some(Self { data_type: array.data_type().clone(), min, max, codes, nulls: nulls.cloned() })
     }
 
     pub(super) fn size_bytes(&self) -> usize {
@@ -105,22 +107,19 @@ impl Offsets {
         if low > high {
             return keep.fill(0);
         }
-        if (low, high) != (self.min, self.max) {
+        if !self.is_within(range) {
             self.codes.mask_range(start, (low - self.min) as u32..=(high - self.min) as u32, keep);
-        }
-        if let Some(nulls) = &self.nulls {
-            for (keep, valid) in keep.iter_mut().zip(&nulls.slice(start, nulls.len() - start)) {
-                *keep &= u8::from(valid);
-            }
         }
     }
 
-    /// Keeps the positions whose value is not NULL and passes.
-    pub fn retain(&self, positions: &mut Vec<u32>, passes: impl Fn(i64) -> bool) {
-        let min = self.min;
-        self.codes.retain(positions, |code| passes(min.wrapping_add(code.into())));
-        if let Some(nulls) = &self.nulls {
-            positions.retain(|&row| nulls.is_valid(row as usize));
-        }
+    /// Whether every row lies in `range`.
+    pub fn is_within(&self, range: &RangeInclusive<i64>) -> bool {
+        self.nulls.is_none() && range.contains(&self.min) && range.contains(&self.max)
+    }
+
+    /// The positions of those rows whose value is not NULL and passes.
+    pub fn select(&self, rows: &Rows, passes: impl Fn(i64) -> bool) -> Vec<u32> {
+        let (min, span) = (self.min, (self.max - self.min) as u32);
+        self.codes.select(rows, |code| (code <= span) & passes(min.wrapping_add(code.into())))
     }
 }

@@ -60,6 +60,13 @@ pub fn case(
     input: &Input,
     context: &Context,
 ) -> Result<Vector> {
+    if let ([(when, then @ Program::Column(_))], Program::Constant(otherwise)) =
+        (branches, otherwise)
+        && otherwise.is_null(0)
+    {
+        let missed = BooleanArray::new(!&batch::is_true(&when.boolean(input, context)?), None);
+        return Ok(Vector::array(arrow::compute::nullif(&then.array(input, context)?, &missed)?));
+    }
     let mut pieces = Pieces::new(input.rows());
     let mut remaining: Option<UInt32Array> = None;
     for (when, then) in branches {

@@ -84,6 +84,16 @@ impl Projection {
         let input = Input::new(&columns, rows);
         self.outputs.iter().map(|output| output.array(&input, &self.context)).collect()
     }
+
+    /// Evaluates only the rows at these positions.
+    pub fn evaluate_at(&self, batch: &RecordBatch, rows: &UInt32Array) -> Result<Vec<ArrayRef>> {
+        if !self.shared.is_empty() {
+            return self.evaluate(&batch::take_rows(batch, rows)?);
+        }
+        let all = Input::new(batch.columns(), batch.num_rows());
+        let input = all.choose(Some(rows));
+        self.outputs.iter().map(|output| output.array(&input, &self.context)).collect()
+    }
 }
 
 /// Counts the calls that are made for every row, and lists them, innermost first.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use arrow::array::ArrayRef;
 use itertools::Itertools;
-use threescore_storage::segment::Offsets;
+use threescore_storage::segment::{Offsets, Rows};
 
 use super::table::MULTIPLIER;
 
@@ -22,6 +22,8 @@ pub struct KeyFilter {
     is_exact: bool,
     /// The distinct keys, if they are few enough to look up in an index.
     pub few_keys: Option<Vec<i64>>,
+    /// Whether every value in the range is a key.
+    pub is_dense: bool,
 }
 
 impl KeyFilter {
@@ -50,16 +52,17 @@ impl KeyFilter {
         }
         let few_keys = (values.len() <= FEW_KEYS_MAX)
             .then(|| values.iter().copied().sorted_unstable().dedup().collect());
-        Some(Self { range: min..=max, bits, is_exact, few_keys })
+        let keys: u64 = bits.iter().map(|word| u64::from(word.count_ones())).sum();
+        Some(Self { range: min..=max, bits, is_exact, few_keys, is_dense: is_exact && keys > span })
     }
 
-    /// Drops the positions whose value is surely not a key.
-    pub fn retain(&self, values: &Offsets, positions: &mut Vec<u32>) {
+    /// The positions of those rows whose value may be a key.
+    pub fn select(&self, values: &Offsets, rows: &Rows) -> Vec<u32> {
         let (bits, min) = (self.bits.as_slice(), *self.range.start());
         if self.is_exact {
-            values.retain(positions, |value| in_bitmap(bits, min, value));
+            values.select(rows, |value| in_bitmap(bits, min, value))
         } else {
-            values.retain(positions, |value| in_bloom(bits, value));
+            values.select(rows, |value| in_bloom(bits, value))
         }
     }
 

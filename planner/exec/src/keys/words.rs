@@ -15,7 +15,7 @@ const INLINE_BYTES_MAX: u32 = 7;
 const INTERNED: u64 = 0xFF << 56;
 /// The word of text that was never interned, which is in no table.
 const UNKNOWN: u64 = u64::MAX;
-const RECENT_VIEWS: usize = 256;
+const RECENT_VIEWS: usize = 512;
 
 pub struct ColumnEncoder {
     form: Form,
@@ -89,17 +89,19 @@ impl Form {
         stride: usize,
         long: &mut dyn FnMut(&[u8]) -> u64,
     ) -> Result<()> {
-        let rows = words.chunks_exact_mut(stride);
+        if key.is_empty() {
+            return Ok(());
+        }
         match self {
             Self::Integer => with_integer_type!(
                 key.data_type(),
-                T => rows.zip(key.as_primitive::<T>().values().iter()).for_each(|(row, &value)| row[place] = value as u64),
+                T => words.chunks_exact_mut(stride).zip(key.as_primitive::<T>().values().iter()).for_each(|(row, &value)| row[place] = value as u64),
                 _ => {}
             ),
             Self::Fixed { bytes } => {
                 let data = key.to_data();
                 let values = data.buffers()[0][data.offset() * bytes..].chunks_exact(*bytes);
-                for (row, value) in rows.zip(values) {
+                for (row, value) in words.chunks_exact_mut(stride).zip(values) {
                     for (word, part) in row[place..].iter_mut().zip(value.chunks(8)) {
                         let mut padded = [0; 8];
                         padded[..part.len()].copy_from_slice(part);
@@ -107,12 +109,11 @@ impl Form {
                     }
                 }
             }
-            Self::Text => encode_views(key.as_string_view(), rows.map(|row| &mut row[place]), long),
-            Self::Binary => {
-                encode_views(key.as_binary_view(), rows.map(|row| &mut row[place]), long)
-            }
+            Self::Text => encode_views(key.as_string_view(), &mut words[place..], stride, long),
+            Self::Binary => encode_views(key.as_binary_view(), &mut words[place..], stride, long),
             Self::Other(converter) => {
                 let values = converter.convert_columns(std::slice::from_ref(key))?;
+                let rows = words.chunks_exact_mut(stride);
                 rows.zip(&values).for_each(|(row, value)| row[place] = long(value.data()));
             }
         }
@@ -120,26 +121,34 @@ impl Form {
     }
 }
 
-fn encode_views<'a, T: ByteViewType>(
+fn encode_views<T: ByteViewType>(
     array: &GenericByteViewArray<T>,
-    words: impl Iterator<Item = &'a mut u64>,
+    words: &mut [u64],
+    stride: usize,
     long: &mut dyn FnMut(&[u8]) -> u64,
 ) {
+    let views: &[u128] = array.views();
+    let mut lengths = 0;
+    for (row, &view) in views.iter().enumerate() {
+        lengths |= view as u32;
+        words[row * stride] = (view >> 32) as u64 | u64::from(view as u32) << 56;
+    }
+    if lengths <= INLINE_BYTES_MAX {
+        return;
+    }
     // Within one array equal views are equal text, and text from a dictionary repeats its views.
-    let mut recent: Vec<(u128, u64)> = Vec::new();
-    for (row, (word, &view)) in words.zip(array.views().iter()).enumerate() {
-        let length = view as u32;
-        if length <= INLINE_BYTES_MAX {
-            *word = (view >> 32) as u64 | u64::from(length) << 56;
-            continue;
-        }
-        recent.resize(RECENT_VIEWS, (0, 0));
+    let slots = (2 * views.len()).next_power_of_two().min(RECENT_VIEWS);
+    let mut recent = vec![(0u128, 0u64); slots];
+    for (row, &view) in views.iter().enumerate().filter(|(_, it)| **it as u32 > INLINE_BYTES_MAX) {
         let mixed = (view as u64 ^ (view >> 64) as u64).wrapping_mul(super::table::MULTIPLIER);
-        let entry = &mut recent[(mixed >> 56) as usize % RECENT_VIEWS];
+        let entry = &mut recent[(mixed >> 48) as usize & (slots - 1)];
         if entry.0 != view {
+            if array.is_null(row) {
+                continue;
+            }
             *entry = (view, long(array.value(row).as_ref()));
         }
-        *word = entry.1;
+        words[row * stride] = entry.1;
     }
 }
 

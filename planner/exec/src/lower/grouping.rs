@@ -1,5 +1,7 @@
 //! Lowers aggregates and windows, which need the rows of each group in one place.
 
+use std::sync::Arc;
+
 use threescore_plan::{
     AggregateCall, ColumnId, ColumnSet, Expr, FrameBound, Plan, SortKey, WindowCall,
 };
@@ -8,24 +10,19 @@ use threescore_types::Result;
 use super::placement::{Origin, Placement, moved, renamed_origins, underlying_column};
 use super::simple::{copies_in, direction};
 use super::{Lowered, Lowering, PARTITION_ROWS_MIN, Shape, also_reading};
-use crate::aggregate::{self, Aggregate, CallInputs};
-use crate::batch;
+use crate::aggregate::{Absorb, Aggregate, Call, CallInputs, Grouping};
 use crate::eval::Projection;
 use crate::explain::{Detail, Label};
+use crate::movement::Dealt;
 use crate::windowing::{self, Window};
 
-/// Up to this many groups, each lane aggregates what it reads and the results are merged. Past it
-/// their tables leave the CPU's cache, and shuffling the rows first is cheaper.
-const MERGED_GROUPS_MAX: f64 = 200_000.0;
+/// Up to this many groups, one lane merges what all have aggregated. Past it the groups are
+/// shuffled, so that merging and all that follows use every core.
+const MERGED_GROUPS_MAX: f64 = 20_000.0;
 
-/// What a call's accumulator is given: the arguments, then the keys of its ORDER BY.
-fn inputs_of(call: &AggregateCall) -> Vec<Expr> {
-    let mut inputs: Vec<Expr> =
-        call.arguments.iter().chain(call.order.iter().map(|key| &key.expr)).cloned().collect();
-    if inputs.is_empty() {
-        inputs.push(Expr::boolean(true));
-    }
-    inputs
+/// What a call's fold is given: the arguments, then the keys of its ORDER BY.
+fn inputs_of(call: &AggregateCall) -> impl Iterator<Item = &Expr> {
+    call.arguments.iter().chain(call.order.iter().map(|key| &key.expr))
 }
 
 /// A filter on a grouping key removes whole groups, so it may be applied below the grouping.
@@ -43,50 +40,30 @@ impl Lowering {
         rows: f64,
     ) -> Result<Lowered> {
         let keys: Vec<Expr> = groups.iter().map(|(_, key)| key.clone()).collect();
-        let call_inputs: Vec<Vec<Expr>> =
-            aggregates.iter().map(|(_, call)| inputs_of(call)).collect();
+        let call_inputs = aggregates.iter().flat_map(|(_, call)| inputs_of(call));
         let filters = aggregates.iter().filter_map(|(_, call)| call.filter.as_ref());
-        let read = also_reading(
-            &ColumnSet::new(),
-            keys.iter().chain(call_inputs.iter().flatten()).chain(filters),
-        );
+        let read = also_reading(&ColumnSet::new(), keys.iter().chain(call_inputs).chain(filters));
         let mut input = self.lower(input, &read)?;
+        let layout: Vec<ColumnId> =
+            groups.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id)).collect();
+        let grouping = Arc::new(self.grouping(&keys, &aggregates, &input, &layout)?);
         let mut is_partitioned = input.placement.keeps_together(keys.iter());
-        if !is_partitioned
-            && !keys.is_empty()
-            && rows > MERGED_GROUPS_MAX
-            && !keys.iter().any(Expr::is_volatile)
-        {
+        let mut absorbed = None;
+        let can_shuffle = !keys.is_empty() && !keys.iter().any(Expr::is_volatile);
+        if !is_partitioned && can_shuffle && rows > MERGED_GROUPS_MAX {
+            if grouping.reduces() {
+                let types = keys.iter().map(|key| key.ty(&self.columns)).collect();
+                let states = Arc::new(Dealt::new(types, self.hashed_partitions, &self.run));
+                let absorb = Absorb::new(&input.step, grouping.clone(), states.clone());
+                let shape = Shape::like(&input.step, Label::hidden());
+                let shape = Shape { partitions: absorb.lanes(), ..shape };
+                input.step = self.step(absorb, shape);
+                absorbed = Some(states);
+            }
             input = self.shuffle(input, keys.clone())?;
             is_partitioned = true;
         }
 
-        let scope = self.scope(&input.layout);
-        let (mut shared, mut calls) = (keys.clone(), Vec::new());
-        for ((_, call), exprs) in aggregates.iter().zip(call_inputs) {
-            let order: Vec<_> =
-                call.order.iter().map(|key| (key.expr.ty(&self.columns), direction(key))).collect();
-            let schema = batch::schema_of(exprs.iter().map(|expr| expr.ty(&self.columns).arrow()));
-            let inputs = match &call.filter {
-                Some(filter) => {
-                    CallInputs::Filtered(scope.evaluator(filter)?, Projection::new(&exprs, scope)?)
-                }
-                None => {
-                    let start = shared.len();
-                    shared.extend(exprs);
-                    CallInputs::Shared(start..shared.len())
-                }
-            };
-            calls.push(aggregate::Call::new(
-                call.function.udaf(call.distinct, &order, &self.run.functions),
-                schema,
-                inputs,
-            )?);
-        }
-        let inputs = Projection::new(&shared, scope)?;
-
-        let layout: Vec<ColumnId> =
-            groups.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id)).collect();
         let copies = copies_in(&groups);
         let origins = below_grouping(renamed_origins(&input.origins, &copies));
         let (title, partitions, placement, origins) = match input.placement {
@@ -106,15 +83,42 @@ impl Lowering {
             schema: self.schema(&layout),
             ..Shape::like(&input.step, label)
         };
-        let operator = Aggregate {
-            input: input.step,
-            is_partitioned,
-            inputs,
-            keys: groups.len(),
-            calls,
-            schema: shape.schema.clone(),
-        };
+        let operator = Aggregate { input: input.step, is_partitioned, absorbed, grouping };
         Ok(Lowered { step: self.step(operator, shape), layout, placement, origins })
+    }
+
+    fn grouping(
+        &self,
+        keys: &[Expr],
+        aggregates: &[(ColumnId, AggregateCall)],
+        input: &Lowered,
+        layout: &[ColumnId],
+    ) -> Result<Grouping> {
+        let scope = self.scope(&input.layout);
+        let (mut shared, mut calls) = (keys.to_vec(), Vec::new());
+        for (_, call) in aggregates {
+            let inputs = match &call.filter {
+                Some(filter) => CallInputs::Filtered(
+                    scope.evaluator(filter)?,
+                    Projection::new(inputs_of(call), scope)?,
+                ),
+                None => {
+                    let start = shared.len();
+                    shared.extend(inputs_of(call).cloned());
+                    CallInputs::Shared(start..shared.len())
+                }
+            };
+            let order = call.order.iter().map(|key| (key.expr.ty(&self.columns), direction(key)));
+            let (function, distinct) = (call.function.clone(), call.distinct);
+            calls.push(Call { function, distinct, order: order.collect(), inputs });
+        }
+        Ok(Grouping {
+            inputs: Projection::new(&shared, scope)?,
+            keys: keys.len(),
+            calls,
+            schema: self.schema(layout),
+            run: self.run.clone(),
+        })
     }
 
     pub(super) fn window(

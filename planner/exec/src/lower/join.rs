@@ -22,6 +22,9 @@ const SHARED_TABLE_ROWS_MAX: f64 = 4_000_000.0;
 /// The right side of a join that yields left rows is hashed unless it is this many times larger.
 const RIGHT_SIDE_PREFERENCE: f64 = 1.5;
 
+/// Hashing a row costs as much as this many rows that a key filter may keep from an aggregate.
+const GROUPED_ROWS_PER_HASHED_ROW: f64 = 16.0;
+
 /// A condition that the hash table decides. Sides are indexed by `LEFT` and `RIGHT`, and once the
 /// hashed side is chosen by `PROBE` and `BUILD`.
 struct Key {
@@ -75,6 +78,19 @@ fn title(kind: &JoinKind, has_keys: bool) -> String {
     format!("{} {kind}Join", if has_keys { "Hash" } else { "Nested Loop" })
 }
 
+/// How costly it is to hash this side. A hashed side gets no key filter, which matters when its few
+/// rows are aggregates of many.
+fn weight(sides: &[Lowered; 2], side: usize, keys: &[Key], kind: &JoinKind) -> f64 {
+    let can_be_filtered = matches!(kind, JoinKind::Inner | JoinKind::Semi)
+        || (side == RIGHT && *kind != JoinKind::Full);
+    let is_key =
+        |column| keys.iter().any(|key| underlying_column(&key.exprs[side]) == Some(column));
+    (sides[side].origins.iter())
+        .filter(|origin| can_be_filtered && origin.is_below_grouping && is_key(origin.column))
+        .map(|origin| origin.rows / GROUPED_ROWS_PER_HASHED_ROW)
+        .fold(sides[side].rows(), f64::max)
+}
+
 /// Whether equal keys are already in the same partition on both sides.
 fn are_colocated(sides: &[Lowered; 2], keys: &[Key]) -> bool {
     let [a, b] = [sides[0].placement.key(), sides[1].placement.key()];
@@ -116,7 +132,8 @@ impl Lowering {
         };
         let builds_left = !is_in
             && !matches!(sides[LEFT].placement, Placement::Sorted)
-            && sides[LEFT].rows() * preference < sides[RIGHT].rows();
+            && weight(&sides, LEFT, &keys, &kind) * preference
+                < weight(&sides, RIGHT, &keys, &kind);
         let label = Label::new(title(&kind, !keys.is_empty()))
             .with("Hash Cond", Detail::Conditions(keys.iter().map(Key::condition).collect()))
             .with(

@@ -88,6 +88,8 @@ pub struct Origin {
     /// Whether the scan's partitions are still the step's.
     pub is_local: bool,
     pub is_below_grouping: bool,
+    /// The scan's estimated rows.
+    pub rows: f64,
 }
 
 /// The origins of new columns, each given with the old one that it copies.

@@ -97,6 +97,7 @@ impl Lowering {
             place,
             is_local: true,
             is_below_grouping: false,
+            rows,
         };
         let origins = layout.iter().zip(&output).map(origin).collect();
         let kind =

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::{Array, UInt32Array};
 use threescore_plan::ScanColumn;
 use threescore_storage::Chunk;
-use threescore_storage::segment::Segment;
-use threescore_types::Result;
+use threescore_storage::segment::{Rows, Segment};
+use threescore_types::{Result, Value};
 
 use super::conditions::{Condition, as_integer};
 use super::{Piece, Scan, Selected};
@@ -18,6 +18,8 @@ use crate::keys::{self, KeyFilter};
 const TRIAL_ROWS: usize = 2048;
 /// ...and given up if it lets more than this share through.
 const USEFUL_PASS_RATE_MAX: f64 = 0.75;
+/// Keys that span less of a column's range than this are first tested as a range, many at a time.
+const NARROW_RANGE_SHARE_MAX: f64 = 0.5;
 
 /// How one condition is tested on the current chunk.
 enum Test {
@@ -32,6 +34,8 @@ struct JoinKeys {
     place: usize,
     filter: Arc<KeyFilter>,
     is_optional: bool,
+    /// The current chunk's segment, if the keys' range alone rules out much of it.
+    narrows: Option<Arc<Segment>>,
     tested: usize,
     passed: usize,
 }
@@ -56,6 +60,7 @@ impl Selector {
                 place: *place,
                 filter,
                 is_optional: source.is_optional,
+                narrows: None,
                 tested: 0,
                 passed: 0,
             })
@@ -68,18 +73,11 @@ impl Selector {
     }
 
     pub fn may_match(&self, scan: &Scan, chunk: &Chunk) -> bool {
-        let extremes = |place: usize| match scan.columns[place] {
-            ScanColumn::Stored(column) => chunk.bounds(column),
-            ScanColumn::RowId => None,
-        };
         let overlaps = |keys: &JoinKeys| {
-            let (min, max) = extremes(keys.place)?;
-            Some(
-                as_integer(&min)? <= *keys.filter.range.end()
-                    && as_integer(&max)? >= *keys.filter.range.start(),
-            )
+            let (min, max) = integer_bounds(scan, chunk, keys.place)?;
+            Some(min <= *keys.filter.range.end() && max >= *keys.filter.range.start())
         };
-        scan.conditions.may_match(extremes)
+        scan.conditions.may_match(|place| bounds(scan, chunk, place))
             && self.join_keys.iter().all(|keys| overlaps(keys) != Some(false))
     }
 
@@ -109,6 +107,16 @@ impl Selector {
             })
         };
         self.tests = scan.conditions.list.iter().map(choose).collect::<Result<_>>()?;
+        for keys in &mut self.join_keys {
+            keys.narrows = None;
+            let Some((min, max)) = integer_bounds(scan, &piece.chunk, keys.place) else { continue };
+            let range = &keys.filter.range;
+            let share = range.end().abs_diff(*range.start()) as f64 / max.abs_diff(min) as f64;
+            if keys.filter.is_dense || share < NARROW_RANGE_SHARE_MAX {
+                let segment = piece.segment(scan, keys.place)?;
+                keys.narrows = matches!(*segment, Segment::Offsets(_)).then_some(segment);
+            }
+        }
         Ok(())
     }
 
@@ -143,7 +151,17 @@ impl Selector {
 
     /// Applies the tests that run over whole windows of codes, and leaves out deleted rows.
     fn test_compact(&mut self, scan: &Scan, chunk: &Chunk, window: Range<usize>) -> Selected {
-        if chunk.deleted().is_none() && self.tests.iter().all(|test| matches!(test, Test::Evaluate))
+        let narrowing = || {
+            self.join_keys.iter().filter_map(|keys| match keys.narrows.as_deref() {
+                Some(Segment::Offsets(offsets)) if !offsets.is_within(&keys.filter.range) => {
+                    Some((offsets, &keys.filter.range))
+                }
+                _ => None,
+            })
+        };
+        if chunk.deleted().is_none()
+            && narrowing().next().is_none()
+            && self.tests.iter().all(|test| matches!(test, Test::Evaluate))
         {
             return Selected::Run(window);
         }
@@ -165,6 +183,9 @@ impl Selector {
                 Test::Evaluate => {}
             }
         }
+        for (offsets, range) in narrowing() {
+            offsets.mask_range(window.start, range, &mut self.keep);
+        }
         if let Some(deleted) = chunk.deleted() {
             let rows = deleted.range(window.start as u32..window.end as u32);
             rows.for_each(|row| self.keep[row as usize - window.start] = 0);
@@ -181,29 +202,31 @@ impl Selector {
         &mut self,
         scan: &Scan,
         piece: &mut Piece,
-        selected: Selected,
+        mut selected: Selected,
     ) -> Result<Selected> {
-        let mut positions: Vec<u32> = match &selected {
-            Selected::Run(rows) => (rows.start as u32..rows.end as u32).collect(),
-            Selected::At(positions) => positions.values().to_vec(),
-        };
         for keys in &mut self.join_keys {
-            if positions.is_empty() {
-                break;
+            if selected.len() == 0 || (keys.narrows.is_some() && keys.filter.is_dense) {
+                continue;
             }
-            keys.tested += positions.len();
-            match &*piece.segment(scan, keys.place)? {
-                Segment::Offsets(offsets) => keys.filter.retain(offsets, &mut positions),
-                segment => {
-                    let array = segment.take(&positions.clone().into())?;
-                    if let Some(values) = keys::integers(&array) {
-                        let mut passes = (0..)
-                            .map(|row| array.is_valid(row) && keys.filter.may_contain(values[row]));
-                        positions.retain(|_| passes.next() == Some(true));
-                    }
+            let rows = match &selected {
+                Selected::Run(rows) => Rows::Run(rows.clone()),
+                Selected::At(positions) => Rows::At(positions.values()),
+            };
+            let positions = match &*piece.segment(scan, keys.place)? {
+                Segment::Offsets(offsets) => keys.filter.select(offsets, &rows),
+                _ => {
+                    let array = piece.read(scan, &[keys.place], &selected)?.remove(0);
+                    let Some(values) = keys::integers(&array) else { continue };
+                    let passes =
+                        |row: &usize| array.is_valid(*row) && keys.filter.may_contain(values[*row]);
+                    (0..values.len()).filter(passes).map(|row| rows.position(row)).collect()
                 }
-            }
+            };
+            keys.tested += selected.len();
             keys.passed += positions.len();
+            if positions.len() < selected.len() {
+                selected = Selected::At(positions.into());
+            }
         }
         self.join_keys.retain(|keys| {
             !keys.is_optional
@@ -211,12 +234,20 @@ impl Selector {
                 || keys.pass_rate() <= USEFUL_PASS_RATE_MAX
         });
         self.join_keys.sort_by(|a, b| a.pass_rate().total_cmp(&b.pass_rate()));
-        Ok(if positions.len() == selected.len() {
-            selected
-        } else {
-            Selected::At(positions.into())
-        })
+        Ok(selected)
     }
+}
+
+fn bounds(scan: &Scan, chunk: &Chunk, place: usize) -> Option<(Value, Value)> {
+    match scan.columns[place] {
+        ScanColumn::Stored(column) => chunk.bounds(column),
+        ScanColumn::RowId => None,
+    }
+}
+
+fn integer_bounds(scan: &Scan, chunk: &Chunk, place: usize) -> Option<(i64, i64)> {
+    let (min, max) = bounds(scan, chunk, place)?;
+    as_integer(&min).zip(as_integer(&max))
 }
 
 /// For each byte, the places of its set bits, and how many they are.

@@ -1,4 +1,4 @@
-//! Any aggregate over frames, through its accumulator.
+//! Any aggregate over frames, through a fold of one group.
 //!
 //! A frame that only grows is extended, and one whose aggregate can retract rows is slid. Any other
 //! is computed afresh, but from a tree of partial states, so that its size hardly matters:
@@ -13,13 +13,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array};
-use arrow::compute::{concat, take};
-use datafusion_common::ScalarValue;
-use datafusion_expr::Accumulator;
-use threescore_functions::{AggregateFunction, Context, from_datafusion};
+use arrow::compute::take;
+use threescore_functions::{AggregateFunction, Context, Fold, Rows};
 use threescore_types::Result;
 
 use super::frames::{Frames, Pieces};
+use crate::batch;
 
 /// How many rows, or states of the level below, make one state of the tree.
 const FANOUT: usize = 32;
@@ -35,7 +34,7 @@ pub(super) fn evaluate(
     context: &Arc<Context>,
 ) -> Result<ArrayRef> {
     let mut tree = Tree { function, context, levels: vec![arguments.to_vec()] };
-    let mut accumulator = function.accumulator(context)?;
+    let mut accumulator = tree.empty()?;
     let mut held: Option<Pieces> = None;
     // Rows with the same frame share one result.
     let (mut packed, mut pending) = (Vec::new(), Vec::new());
@@ -46,7 +45,7 @@ pub(super) fn evaluate(
         if held.as_ref() != Some(&pieces) {
             context.session.check_cancelled()?;
             if !tree.slide(accumulator.as_mut(), held.as_ref(), &pieces)? {
-                accumulator = function.accumulator(context)?;
+                accumulator = tree.empty()?;
                 for piece in &pieces {
                     tree.add(accumulator.as_mut(), 0, piece.clone())?;
                 }
@@ -54,19 +53,18 @@ pub(super) fn evaluate(
             if pending.len() == PENDING_RESULTS_MAX {
                 packed.push(pack(std::mem::take(&mut pending))?);
             }
-            pending.push(accumulator.evaluate().map_err(from_datafusion)?);
+            pending.push(accumulator.results()?);
             results += 1;
             held = Some(pieces);
         }
         sources.push(results - 1);
     }
     packed.push(pack(pending)?);
-    let results = concat(&packed.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-    Ok(take(&results, &UInt64Array::from(sources), None)?)
+    Ok(take(&pack(packed)?, &UInt64Array::from(sources), None)?)
 }
 
-fn pack(values: Vec<ScalarValue>) -> Result<ArrayRef> {
-    ScalarValue::iter_to_array(values).map_err(from_datafusion)
+fn pack(values: Vec<ArrayRef>) -> Result<ArrayRef> {
+    batch::concat_arrays(&values)
 }
 
 struct Tree<'a> {
@@ -77,6 +75,12 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
+    fn empty(&self) -> Result<Box<dyn Fold>> {
+        let mut fold = self.function.fold(false, &[], self.context)?;
+        fold.grow(1);
+        Ok(fold)
+    }
+
     fn slice(&self, level: usize, range: &Range<usize>) -> Vec<ArrayRef> {
         self.levels[level].iter().map(|column| column.slice(range.start, range.len())).collect()
     }
@@ -84,45 +88,34 @@ impl Tree<'_> {
     /// Moves an accumulator from one frame to the next, if that can be done.
     fn slide(
         &self,
-        accumulator: &mut dyn Accumulator,
+        accumulator: &mut dyn Fold,
         from: Option<&Pieces>,
         to: &Pieces,
     ) -> Result<bool> {
         let Some(from) = from else { return Ok(false) };
         let whole = from[1..].iter().chain(&to[1..]).all(Range::is_empty);
         let leaving = from[0].start..to[0].start;
-        let can_retract = accumulator.supports_retract_batch() && leaving.end < from[0].end;
+        let can_retract = accumulator.can_retract() && leaving.end < from[0].end;
         if !whole || !(leaving.is_empty() || can_retract) {
             return Ok(false);
         }
         if !leaving.is_empty() {
-            accumulator.retract_batch(&self.slice(0, &leaving)).map_err(from_datafusion)?;
+            accumulator.retract(&self.slice(0, &leaving), &Rows::ungrouped(leaving.len()))?;
         }
         self.feed(accumulator, 0, from[0].end..to[0].end)?;
         Ok(true)
     }
 
-    fn feed(
-        &self,
-        accumulator: &mut dyn Accumulator,
-        level: usize,
-        range: Range<usize>,
-    ) -> Result<()> {
+    fn feed(&self, accumulator: &mut dyn Fold, level: usize, range: Range<usize>) -> Result<()> {
         match level {
             _ if range.is_empty() => Ok(()),
-            0 => accumulator.update_batch(&self.slice(0, &range)),
-            _ => accumulator.merge_batch(&self.slice(level, &range)),
+            0 => accumulator.update(&self.slice(0, &range), &Rows::ungrouped(range.len())),
+            _ => accumulator.merge(&self.slice(level, &range), &Rows::ungrouped(range.len())),
         }
-        .map_err(from_datafusion)
     }
 
     /// Adds a range of one level in order, taking its middle from the level above.
-    fn add(
-        &mut self,
-        accumulator: &mut dyn Accumulator,
-        level: usize,
-        range: Range<usize>,
-    ) -> Result<()> {
+    fn add(&mut self, accumulator: &mut dyn Fold, level: usize, range: Range<usize>) -> Result<()> {
         if range.len() <= DIRECT_ROWS_MAX {
             return self.feed(accumulator, level, range);
         }
@@ -136,12 +129,12 @@ impl Tree<'_> {
     }
 
     fn build_above(&mut self, level: usize) -> Result<()> {
-        let mut columns: Vec<Vec<ScalarValue>> = Vec::new();
+        let mut columns: Vec<Vec<ArrayRef>> = Vec::new();
         for block in 0..self.levels[level][0].len() / FANOUT {
             self.context.session.check_cancelled()?;
-            let mut accumulator = self.function.accumulator(self.context)?;
+            let mut accumulator = self.empty()?;
             self.feed(accumulator.as_mut(), level, block * FANOUT..(block + 1) * FANOUT)?;
-            let state = accumulator.state().map_err(from_datafusion)?;
+            let state = accumulator.export()?;
             columns.resize_with(state.len(), Vec::new);
             columns.iter_mut().zip(state).for_each(|(column, value)| column.push(value));
         }

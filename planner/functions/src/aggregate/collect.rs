@@ -7,7 +7,9 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt64Array, new_empty_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, UInt32Array, UInt64Array, new_empty_array,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Field};
@@ -17,7 +19,7 @@ use threescore_types::{Result, SqlError, SqlType, sql_error};
 
 use super::AggregateFunction;
 use super::fold::{Fold, Rows};
-use crate::{Context, ScalarFunction, Vector, comparison_key};
+use crate::{Context, ScalarFunction, Sorter, Vector, comparison_key};
 
 const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
@@ -58,8 +60,8 @@ pub(super) fn finish_by_reducing(gathered: &Gathered) -> Result<ArrayRef> {
     let groups = gathered.groups().enumerate().flat_map(|(group, rows)| rows.map(move |_| group));
     let count = gathered.groups().len();
     fold.grow(count);
-    fold.update(&gathered.columns, &Rows::grouped(&groups.collect::<Vec<_>>(), count, None))?;
-    fold.results(count)
+    fold.update(&gathered.columns, &Rows::grouped(&groups.collect::<Vec<_>>(), count))?;
+    fold.results()
 }
 
 /// Turns some of the input columns into bytes that compare as SQL does.
@@ -209,25 +211,30 @@ impl Collect {
         self.pieces.iter().zip(&self.types).map(whole).collect()
     }
 
-    /// The rows of the first groups, by a counting sort that keeps their order of arrival.
-    fn gather(&self, count: usize, is_sorted: bool) -> Result<Gathered<'_>> {
-        let wanted = || self.groups.iter().copied().enumerate().filter(|(_, group)| *group < count);
+    /// The rows group by group, by a counting sort that keeps their order of arrival.
+    fn gather(&self, is_sorted: bool) -> Result<Gathered<'_>> {
+        let count = self.group_count;
+        if self.groups.len() > u32::MAX as usize {
+            let most = u32::MAX;
+            return Err(sql_error!(ProgramLimitExceeded, "an aggregate keeps at most {most} rows"));
+        }
         let mut offsets = vec![0; count + 1];
-        wanted().for_each(|(_, group)| offsets[group + 1] += 1);
+        self.groups.iter().for_each(|group| offsets[group + 1] += 1);
         (0..count).for_each(|group| offsets[group + 1] += offsets[group]);
         let (mut next, mut positions) = (offsets.clone(), vec![0; offsets[count]]);
-        for (position, group) in wanted() {
-            positions[next[group]] = position as u64;
+        for (position, &group) in self.groups.iter().enumerate() {
+            positions[next[group]] = position as u32;
             next[group] += 1;
         }
         let columns = self.columns()?;
         if is_sorted && !self.order.columns.is_empty() {
             let keys = self.order.encode(&columns[self.order.columns.clone()], &self.context)?;
-            for ends in offsets.windows(2) {
-                positions[ends[0]..ends[1]].sort_by_key(|position| keys.row(*position as usize));
-            }
+            let mut sorter = Sorter::new(&keys);
+            offsets
+                .windows(2)
+                .for_each(|ends| sorter.sort(&mut positions[ends[0]..ends[1]], |_| {}));
         }
-        let positions = UInt64Array::from(positions);
+        let positions = UInt32Array::from(positions);
         let columns = columns.iter().map(|column| take(column, &positions, None));
         let columns = columns.collect::<Result<_, _>>()?;
         Ok(Gathered {
@@ -254,20 +261,12 @@ impl Fold for Collect {
         self.group_count = group_count;
     }
 
-    fn group_count(&self) -> usize {
-        self.group_count
-    }
-
     fn update(&mut self, inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
-        self.keep(inputs, rows.selected(None).into_iter().map(|row| (row, rows.group(row))))
+        self.keep(inputs, (0..rows.length).map(|row| (row, rows.group(row))))
     }
 
-    fn state_types(&self) -> Vec<DataType> {
-        self.types.iter().map(|ty| DataType::new_list(ty.clone(), true)).collect()
-    }
-
-    fn export(&self, count: usize) -> Result<Vec<ArrayRef>> {
-        let gathered = self.gather(count, false)?;
+    fn export(&self) -> Result<Vec<ArrayRef>> {
+        let gathered = self.gather(false)?;
         (0..self.types.len())
             .map(|index| Ok(Arc::new(gathered.lists(index)?) as ArrayRef))
             .collect()
@@ -284,21 +283,8 @@ impl Fold for Collect {
         self.keep(&inputs, groups.enumerate())
     }
 
-    fn results(&self, count: usize) -> Result<ArrayRef> {
-        (self.finish)(&self.gather(count, true)?)
-    }
-
-    fn discard(&mut self, count: usize) -> Result<()> {
-        self.group_count -= count;
-        let remaining = (self.group_count > 0).then(|| self.columns()).transpose()?;
-        let groups = std::mem::take(&mut self.groups).into_iter().enumerate();
-        self.pieces.fill(Vec::new());
-        self.piece_bytes = 0;
-        if let Some(seen) = &mut self.seen {
-            (seen.encoded, seen.table) = (seen.keys.converter.empty_rows(0, 0), HashTable::new());
-        }
-        let renumbered = groups.filter_map(|(row, group)| Some((row, group.checked_sub(count)?)));
-        remaining.map_or(Ok(()), |columns| self.keep(&columns, renumbered))
+    fn results(&self) -> Result<ArrayRef> {
+        (self.finish)(&self.gather(true)?)
     }
 
     fn size_bytes(&self) -> usize {

@@ -93,16 +93,17 @@ impl<T: Copy + Send + Sync + 'static + for<'a> Input<'a> + Output> Plain for T {
 
 /// The part of a [`Reducer`] that follows from its state being a result, and so an input.
 macro_rules! state_is_result {
-    ($self:ident => $data_type:expr) => {
-        fn state_types(&$self) -> Vec<DataType> {
-            vec![$data_type]
-        }
-
+    () => {
         fn export(&self, states: &[Self::State]) -> Result<Vec<ArrayRef>> {
             Ok(vec![self.results(states)?])
         }
 
-        fn merge(&self, states: &mut [Self::State], partial: &[ArrayRef], rows: &Rows) -> Result<()> {
+        fn merge(
+            &self,
+            states: &mut [Self::State],
+            partial: &[ArrayRef],
+            rows: &Rows,
+        ) -> Result<()> {
             self.update(states, partial, rows)
         }
     };
@@ -124,7 +125,7 @@ fn combining<T: Plain>(
 impl<T: Plain, F: Fn(T, T) -> T + Send + Sync + 'static> Reducer for Combine<T, F> {
     type State = Option<T>;
 
-    state_is_result!(self => self.ty.arrow());
+    state_is_result!();
 
     fn update(&self, states: &mut [Option<T>], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         let values = T::source(&inputs[0]);
@@ -147,7 +148,7 @@ struct ExtremeText {
 impl Reducer for ExtremeText {
     type State = Option<String>;
 
-    state_is_result!(self => DataType::Utf8View);
+    state_is_result!();
 
     fn update(&self, states: &mut [Self::State], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         let texts = <&str>::source(&inputs[0]);
@@ -178,7 +179,7 @@ struct Chosen {
 impl Reducer for Chosen {
     type State = Option<(Value, Vec<u8>)>;
 
-    state_is_result!(self => self.ty.arrow());
+    state_is_result!();
 
     fn update(&self, states: &mut [Self::State], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         rows.each(states, inputs[0].nulls(), |state, row| {

@@ -1,10 +1,9 @@
 //! Aggregates, with PostgreSQL's result types.
 //!
-//! Each is a [`Fold`](fold::Fold): the running state of many groups, which can be exported and
+//! Each is a [`Fold`]: the running state of many groups, which can be exported and
 //! merged. Most reduce their rows to a small state as they come ([`reducer`]). Those that need the
 //! rows themselves, and any with DISTINCT or ORDER BY, keep them until the end ([`collect`]).
 
-mod adapter;
 mod collect;
 mod combine;
 mod fold;
@@ -12,18 +11,18 @@ mod list;
 mod moments;
 mod ordered_set;
 mod reducer;
+mod split;
 mod sum;
 mod variance;
 
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
-use datafusion_expr::{Accumulator, AggregateUDF};
 use threescore_types::{Result, SqlError, SqlType, Value};
 
-use self::adapter::{Recipe, Single};
 use self::collect::{Collect, Finish};
-use self::fold::Fold;
+pub use self::fold::{Fold, Rows, RowsByGroup};
+pub use self::split::Split;
 use crate::registry::Registry;
 use crate::resolve::resolve;
 use crate::{Argument, Context, Kind};
@@ -74,23 +73,6 @@ pub fn resolve_aggregate(name: &str, arguments: &[Argument]) -> Result<Arc<Aggre
 }
 
 impl AggregateFunction {
-    /// The aggregate for DataFusion. Its inputs are the arguments and then the keys of `order`;
-    /// `count(*)` takes one input that is never null.
-    pub fn udaf(
-        &self,
-        distinct: bool,
-        order: &[(SqlType, SortOptions)],
-        context: &Arc<Context>,
-    ) -> Arc<AggregateUDF> {
-        let recipe = Recipe { function: self.clone(), distinct, order: order.to_vec() };
-        Arc::new(adapter::udaf(recipe, context.clone()))
-    }
-
-    /// For window frames: it can be evaluated again and again, and retracts rows if that is exact.
-    pub fn accumulator(&self, context: &Arc<Context>) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Single::new(self.fold(false, &[], context)?)))
-    }
-
     /// The result over no rows.
     pub fn empty_value(&self) -> Value {
         match self.name.as_str() {
@@ -99,7 +81,13 @@ impl AggregateFunction {
         }
     }
 
-    fn fold(
+    /// Whether each group's state stays small, however many rows it has.
+    pub fn reduces(&self) -> bool {
+        self.reducing_fold().is_some()
+    }
+
+    /// A state of no groups. Its inputs are the arguments and then the keys of `order`.
+    pub fn fold(
         &self,
         distinct: bool,
         order: &[(SqlType, SortOptions)],

@@ -132,10 +132,6 @@ impl Reducer for Wanted {
         rows.each(states, nulls.as_ref(), |moments, row| moments.add(xs[row], ys[row], is_pair))
     }
 
-    fn state_types(&self) -> Vec<DataType> {
-        vec![DataType::Float64; FIELD_COUNT]
-    }
-
     fn export(&self, states: &[Moments]) -> Result<Vec<ArrayRef>> {
         let field = |index| column(states, &SqlType::Float8, |moments| Ok(moments.fields()[index]));
         (0..FIELD_COUNT).map(|index: usize| field(index)).collect()

@@ -1,7 +1,6 @@
 //! Aggregates that reduce each group to a small state as its rows arrive.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
 use threescore_types::{Result, SqlType};
 
 use super::fold::{Fold, Rows, cannot_retract};
@@ -13,8 +12,6 @@ pub(super) trait Reducer: Send + Sync + 'static {
     type State: Default + Send + Sync;
 
     fn update(&self, states: &mut [Self::State], inputs: &[ArrayRef], rows: &Rows) -> Result<()>;
-
-    fn state_types(&self) -> Vec<DataType>;
 
     fn export(&self, states: &[Self::State]) -> Result<Vec<ArrayRef>>;
 
@@ -72,34 +69,20 @@ impl<R: Reducer> Fold for Reduction<R> {
         self.states.resize_with(group_count, Default::default);
     }
 
-    fn group_count(&self) -> usize {
-        self.states.len()
-    }
-
     fn update(&mut self, inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         self.reducer.update(&mut self.states, inputs, rows)
     }
 
-    fn state_types(&self) -> Vec<DataType> {
-        self.reducer.state_types()
-    }
-
-    fn export(&self, count: usize) -> Result<Vec<ArrayRef>> {
-        self.reducer.export(&self.states[..count])
+    fn export(&self) -> Result<Vec<ArrayRef>> {
+        self.reducer.export(&self.states)
     }
 
     fn merge(&mut self, states: &[ArrayRef], rows: &Rows) -> Result<()> {
         self.reducer.merge(&mut self.states, states, rows)
     }
 
-    fn results(&self, count: usize) -> Result<ArrayRef> {
-        self.reducer.results(&self.states[..count])
-    }
-
-    fn discard(&mut self, count: usize) -> Result<()> {
-        self.states = self.states.split_off(count);
-        self.states.shrink_to_fit();
-        Ok(())
+    fn results(&self) -> Result<ArrayRef> {
+        self.reducer.results(&self.states)
     }
 
     fn size_bytes(&self) -> usize {

@@ -12,6 +12,7 @@ use threescore_types::{Decimal, Interval, Result, SqlType, decimal};
 use super::AggregateFunction;
 use super::fold::{Fold, Rows};
 use super::reducer::{Reducer, boxed, column};
+use super::split::SUM_OF_COUNTS;
 use crate::Input;
 use crate::numeric::lanes::Lane;
 use crate::numeric::number::Number;
@@ -47,7 +48,8 @@ pub(super) fn fold(function: &AggregateFunction) -> Option<Box<dyn Fold>> {
         boxed(Sum::<A, T> { function: function.clone(), types: PhantomData })
     }
     match function.name.as_str() {
-        "count" => return Some(boxed(Count)),
+        "count" => return Some(boxed(Count { adds_counts: false })),
+        SUM_OF_COUNTS => return Some(boxed(Count { adds_counts: true })),
         "sum" | "avg" => {}
         _ => return None,
     }
@@ -64,15 +66,18 @@ pub(super) fn fold(function: &AggregateFunction) -> Option<Box<dyn Fold>> {
     })
 }
 
-struct Count;
+struct Count {
+    adds_counts: bool,
+}
 
 impl Count {
-    fn add(counts: &mut [i64], input: &ArrayRef, rows: &Rows, step: i64) -> Result<()> {
-        if let Some(count) = rows.ungrouped_count(input.nulls()) {
+    fn add(counts: &mut [i64], inputs: &[ArrayRef], rows: &Rows, step: i64) -> Result<()> {
+        let nulls = inputs.first().and_then(|input| input.nulls());
+        if let Some(count) = rows.ungrouped_count(nulls) {
             counts[0] += count as i64 * step;
             return Ok(());
         }
-        rows.each(counts, input.nulls(), |count, _| {
+        rows.each(counts, nulls, |count, _| {
             *count += step;
             Ok(())
         })
@@ -83,7 +88,11 @@ impl Reducer for Count {
     type State = i64;
 
     fn update(&self, counts: &mut [i64], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
-        Self::add(counts, &inputs[0], rows, 1)
+        if self.adds_counts {
+            self.merge(counts, inputs, rows)
+        } else {
+            Self::add(counts, inputs, rows, 1)
+        }
     }
 
     fn can_retract(&self) -> bool {
@@ -91,11 +100,7 @@ impl Reducer for Count {
     }
 
     fn retract(&self, counts: &mut [i64], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
-        Self::add(counts, &inputs[0], rows, -1)
-    }
-
-    fn state_types(&self) -> Vec<DataType> {
-        vec![DataType::Int64]
+        Self::add(counts, inputs, rows, -1)
     }
 
     fn export(&self, counts: &[i64]) -> Result<Vec<ArrayRef>> {
@@ -104,7 +109,7 @@ impl Reducer for Count {
 
     fn merge(&self, counts: &mut [i64], partial: &[ArrayRef], rows: &Rows) -> Result<()> {
         let others = i64::source(&partial[0]);
-        rows.each(counts, None, |count, row| {
+        rows.each(counts, partial[0].nulls(), |count, row| {
             *count += others[row];
             Ok(())
         })
@@ -263,6 +268,15 @@ impl<A: Lane + Into<T>, T: Total> Reducer for Sum<A, T> {
     fn update(&self, tallies: &mut [Tally<T>], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         let values = A::source(&inputs[0]);
         let values = &values[..rows.length];
+        // An average of sums and their counts, which `AggregateFunction::split` makes.
+        if self.function.arguments.len() == 2 {
+            let counts = i64::source(&inputs[1]);
+            return rows.each(tallies, inputs[0].nulls(), |tally, row| {
+                tally.sum = tally.sum.plus(values[row].into())?;
+                tally.count += counts[row];
+                Ok(())
+            });
+        }
         rows.each(tallies, inputs[0].nulls(), |tally, row| {
             let (value, is_narrow) = (values[row].into(), size_of::<A>() < size_of::<T>());
             tally.sum =
@@ -284,10 +298,6 @@ impl<A: Lane + Into<T>, T: Total> Reducer for Sum<A, T> {
             tally.count -= 1;
             Ok(())
         })
-    }
-
-    fn state_types(&self) -> Vec<DataType> {
-        vec![T::CARRIER.arrow(), DataType::Int64]
     }
 
     fn export(&self, tallies: &[Tally<T>]) -> Result<Vec<ArrayRef>> {

@@ -1,7 +1,6 @@
 //! Variance and standard deviation of integers and numerics, from exact sums.
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Signed};
 use threescore_types::{Result, SqlType, decimal};
@@ -113,10 +112,6 @@ impl Reducer for Variance {
 
     fn retract(&self, states: &mut [Sums], inputs: &[ArrayRef], rows: &Rows) -> Result<()> {
         Self::add(states, &inputs[0], rows, -1)
-    }
-
-    fn state_types(&self) -> Vec<DataType> {
-        vec![DataType::Int64, DataType::BinaryView, DataType::BinaryView]
     }
 
     fn export(&self, states: &[Sums]) -> Result<Vec<ArrayRef>> {

@@ -140,6 +140,9 @@ impl Number {
         if divisor.is_zero() {
             return Err(division_by_zero());
         }
+        if let Some(quotient) = self.narrow_quotient(divisor) {
+            return Ok(quotient);
+        }
         let scale = quotient_scale(self.leading_group(), divisor.leading_group())
             .max(self.scale)
             .max(divisor.scale)
@@ -148,6 +151,24 @@ impl Number {
             Some(dividend) => Ok(Self { digits: divide_rounding(dividend, divisor.digits), scale }),
             None => Self::from_big(&divide_big(&self.to_big(), &divisor.to_big(), scale)),
         }
+    }
+
+    /// [`Self::divided_by`] in machine words, which hold nearly all real operands.
+    #[inline]
+    fn narrow_quotient(self, divisor: Self) -> Option<Self> {
+        let size = |number: Self| u64::try_from(number.digits.to_i128()?.unsigned_abs()).ok();
+        let (a, b) = (size(self)?, size(divisor)?);
+        let groups = (Group::of_narrow(a, self.scale), Group::of_narrow(b, divisor.scale));
+        let scale = quotient_scale(groups.0, groups.1).max(self.scale).max(divisor.scale);
+        if scale > SCALE_MAX {
+            return None;
+        }
+        let shift =
+            u32::try_from(scale + divisor.scale - self.scale).ok().filter(|it| *it <= 38)?;
+        let doubled = (u128::from(a) * 2).checked_mul(pow10(shift).as_i128() as u128)?;
+        let rounded = i128::try_from((doubled / u128::from(b)).div_ceil(2)).ok()?;
+        let signed = if self.is_negative() == divisor.is_negative() { rounded } else { -rounded };
+        Some(Self { digits: i256::from_i128(signed), scale })
     }
 
     fn leading_group(self) -> Group {
@@ -190,6 +211,15 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    #[inline]
+    fn of_narrow(size: u64, scale: i32) -> Self {
+        let Some(exponent) = size.checked_ilog10() else { return Self::default() };
+        let weight = (exponent as i32 - scale).div_euclid(GROUP_DIGITS);
+        let shift = weight * GROUP_DIGITS + scale;
+        let unit = pow10(shift.unsigned_abs()).as_i128() as u64;
+        Self { weight, value: if shift < 0 { size * unit } else { size / unit } as i32 }
+    }
+
     pub fn of_big(number: &BigDecimal) -> Self {
         let text = number.as_bigint_and_scale().0.magnitude().to_string();
         if text == "0" {

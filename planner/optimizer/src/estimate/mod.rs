@@ -31,7 +31,7 @@ const ROWS_MAX: f64 = 1e30;
 const SAMPLED_QUERY_ROWS_MIN: u64 = 50_000;
 
 pub struct Estimator<'a> {
-    columns: &'a Columns,
+    pub columns: &'a mut Columns,
     reader: &'a Reader,
     pub context: &'a Context,
     level: Level,
@@ -43,7 +43,7 @@ pub struct Estimator<'a> {
 impl<'a> Estimator<'a> {
     pub fn new(
         plan: &Plan,
-        columns: &'a Columns,
+        columns: &'a mut Columns,
         reader: &'a Reader,
         context: &'a Context,
         level: Level,
@@ -68,6 +68,10 @@ impl<'a> Estimator<'a> {
                 self.visit(second)?;
             }
             _ => plan.inputs_mut().into_iter().try_for_each(|input| self.visit(input))?,
+        }
+        if self.level == Level::Full {
+            crate::eager::aggregate_below_joins(plan, self);
+            self.profiles.resize(self.columns.count(), Profile::unknown(UNKNOWN_DISTINCT));
         }
         plan.rows = bounded(self.rows(&plan.node));
         Ok(())
@@ -227,14 +231,7 @@ impl<'a> Estimator<'a> {
 
     fn group(&mut self, groups: &[(ColumnId, Expr)], input_rows: f64) -> f64 {
         let profiles: Vec<Profile> = groups.iter().map(|(_, expr)| self.profile_of(expr)).collect();
-        let mut by_origin: BTreeMap<Option<ColumnId>, f64> = BTreeMap::new();
-        for profile in &profiles {
-            let combinations =
-                by_origin.entry(profile.origin.map(|origin| origin.relation)).or_insert(1.0);
-            let most = profile.origin.map_or(input_rows, |origin| origin.rows);
-            *combinations = (*combinations * profile.distinct).min(most);
-        }
-        let rows = by_origin.values().product::<f64>().min(input_rows);
+        let rows = combinations(&profiles, input_rows);
         for ((id, _), profile) in groups.iter().zip(profiles) {
             let origin = Some(Origin { relation: groups[0].0, unfiltered_rows: rows, rows });
             *self.profile(*id) =
@@ -255,6 +252,16 @@ impl<'a> Estimator<'a> {
         }
         inputs.iter().map(|(input, _)| input.rows).sum()
     }
+}
+
+/// How many different rows these columns make among so many.
+pub fn combinations(profiles: &[Profile], rows: f64) -> f64 {
+    let mut by_origin: BTreeMap<Option<ColumnId>, f64> = BTreeMap::new();
+    for profile in profiles {
+        let count = by_origin.entry(profile.origin.map(|origin| origin.relation)).or_insert(1.0);
+        *count = (*count * profile.distinct).min(profile.origin.map_or(rows, |origin| origin.rows));
+    }
+    by_origin.values().product::<f64>().min(rows)
 }
 
 /// Never below one row: an estimate of none would make every plan above it look free.

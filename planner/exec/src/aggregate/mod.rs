@@ -1,0 +1,91 @@
+//! GROUP BY, in one of three ways.
+//!
+//! - Where no group spans partitions, each partition is aggregated alone.
+//! - With few groups, each lane aggregates what it reads, and one merges the results.
+//! - With many, rows are shuffled on the keys, after [`Absorb`] has made them fewer.
+
+mod absorb;
+mod groups;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
+use threescore_functions::AggregateFunction;
+use threescore_types::SqlType;
+
+use crate::eval::{Evaluator, Projection};
+use crate::movement::Dealt;
+use crate::step::{self, BatchStream, Operator, Run, Step};
+use crate::{batch, lanes};
+pub use absorb::Absorb;
+use groups::Groups;
+
+/// What is to be computed.
+pub struct Grouping {
+    /// The group keys, then the inputs of the calls that have no filter.
+    pub inputs: Projection,
+    pub keys: usize,
+    pub calls: Vec<Call>,
+    /// Of the result.
+    pub schema: SchemaRef,
+    pub run: Arc<Run>,
+}
+
+pub struct Call {
+    pub function: Arc<AggregateFunction>,
+    pub distinct: bool,
+    pub order: Vec<(SqlType, SortOptions)>,
+    pub inputs: CallInputs,
+}
+
+pub enum CallInputs {
+    /// Places among the grouping's inputs.
+    Shared(Range<usize>),
+    /// Evaluated only for the rows that pass the filter, as they may fail for others.
+    Filtered(Evaluator, Projection),
+}
+
+impl Grouping {
+    /// Whether a group's state is smaller than its rows.
+    pub fn reduces(&self) -> bool {
+        let reduces =
+            |call: &Call| !call.distinct && call.order.is_empty() && call.function.reduces();
+        self.calls.iter().all(reduces)
+    }
+}
+
+pub struct Aggregate {
+    pub input: Step,
+    pub is_partitioned: bool,
+    /// The states of the rows that never reached the shuffle below.
+    pub absorbed: Option<Arc<Dealt>>,
+    pub grouping: Arc<Grouping>,
+}
+
+impl Operator for Aggregate {
+    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+        step::after(async move {
+            let inputs = if self.is_partitioned {
+                vec![self.input.stream(partition)]
+            } else {
+                lanes::lanes(&self.input)
+            };
+            let jobs = inputs.into_iter().map(|input| Groups::of(self.grouping.clone(), input));
+            let mut parts = lanes::in_parallel(jobs.collect()).await?;
+            parts.sort_by_key(Groups::count);
+            let mut groups = parts.pop().map_or_else(|| Groups::new(self.grouping.clone()), Ok)?;
+            for part in parts.into_iter().filter(|part| part.count() > 0) {
+                groups.merge(&part.states()?)?;
+            }
+            for states in self.absorbed.iter().flat_map(|absorbed| absorbed.take(partition)) {
+                let states = states?;
+                self.input.report.metrics.rows.fetch_add(states.num_rows() as u64, Relaxed);
+                groups.merge(&states)?;
+            }
+            Ok(step::from_iter(batch::split(groups.finish()?)))
+        })
+    }
+}
