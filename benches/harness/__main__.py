@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psycopg
 
-from . import answers, report, sql_text
+from . import answers, chart, report, sql_text, throughput
 from .answers import Row
 from .duck import Duck
 from .options import Options, parse
@@ -35,25 +35,26 @@ def timed(run: Callable[[str], list[Row]], sql: str) -> tuple[list[Row], float]:
     return rows, time.perf_counter() - start
 
 
-def check(query: Query, ours: Threescore, duck: Duck) -> float | None:
-    """The time that the query took, if its answer is right. Otherwise prints what is wrong."""
+def check(query: Query, ours: Threescore, duck: Duck) -> report.Timing | None:
+    """The times that the query took, if its answer is right. Otherwise prints what is wrong."""
     try:
         rows, seconds = timed(ours.query, query.sql)
     except psycopg.Error as error:
         print(f"query {query.number} FAILED: {error}", flush=True)
         return None
-    fault = answers.against_reference(query.sql, rows, duck.query(query.sql), duck.query)
+    expected, duckdb_seconds = timed(duck.query, query.sql)
+    fault = answers.against_reference(query.sql, rows, expected, duck.query)
     if query.answer:
         fault = answers.against_specification(query.number, rows, query.answer) or fault
     if fault:
         print(f"query {query.number} is WRONG: {fault}", flush=True)
-    return None if fault else seconds
+    return None if fault else report.Timing(query.number, seconds, duckdb_seconds)
 
 
-def measure(query: Query, first: float, runs: int, ours: Threescore, duck: Duck) -> report.Timing:
+def measure(query: Query, runs: int, ours: Threescore, duck: Duck) -> report.Timing:
     """Alternates between the two, so that a busy moment on the machine hits both."""
     pairs = [[timed(it.query, query.sql)[1] for it in (ours, duck)] for _ in range(runs)]
-    return report.Timing(first, min(pair[0] for pair in pairs), min(pair[1] for pair in pairs))
+    return report.Timing(query.number, *map(min, zip(*pairs, strict=True)))
 
 
 def run_queries(queries: list[Query], options: Options, ours: Threescore, duck: Duck) -> int:
@@ -61,19 +62,32 @@ def run_queries(queries: list[Query], options: Options, ours: Threescore, duck: 
     right = 0
     timings = []
     for query in queries:
-        first = check(query, ours, duck)
-        if first is None:
+        if not check(query, ours, duck):
             continue
         right += 1
         if not options.check_only:
-            timings.append(measure(query, first, options.runs, ours, duck))
-            report.query(query.number, timings[-1])
+            timings.append(measure(query, options.runs, ours, duck))
+            report.query(timings[-1])
         if options.explain:
             print(*(row[0] for row in ours.query(f"EXPLAIN ANALYZE {query.sql}")), sep="\n")
     if timings:
-        report.totals(timings)
+        report.totals(timings, "warm")
         report.compare("peak memory, queries (MB)", ours.peak_memory(), duck.peak_memory(), 1e6)
+        if options.chart:
+            title = f"{options.suite.upper().replace('TPC', 'TPC-')}, scale {options.scale:g}"
+            options.chart.write_text(chart.draw(title, timings))
     return right
+
+
+def run_after_restart(queries: list[Query], options: Options, ours: Threescore, duck: Duck) -> int:
+    """Returns how many were right."""
+    ours.connect()
+    duck.restart()
+    timings = [timing for query in queries if (timing := check(query, ours, duck))]
+    if timings and not options.check_only:
+        report.totals(timings, "first run")
+    print(f"{len(timings)} of {len(queries)} answers are right after a restart")
+    return len(timings)
 
 
 def main(options: Options, cleanup: ExitStack) -> bool:
@@ -91,7 +105,7 @@ def main(options: Options, cleanup: ExitStack) -> bool:
         # Beside DuckDB's file, so that both are on one disk.
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir=CACHE / "benches"))
         folder = options.keep or Path(scratch)
-        server = Server(options.binary or built() / "threescore", folder)
+        server = Server(options.binary or built() / "threescore", folder, options.memory_limit)
         cleanup.callback(server.stop)
     duck = Duck(suite, options.reload_duckdb)
     ours = Threescore(suite, server, options.timeout)
@@ -107,10 +121,10 @@ def main(options: Options, cleanup: ExitStack) -> bool:
         report.loads(load, duck.load)
     print(f"{right} of {len(queries)} answers are right")
     if options.restart:
-        ours.connect()
-        again = sum(check(query, ours, duck) is not None for query in queries)
-        print(f"{again} of {len(queries)} answers are right after a restart")
-        right = min(right, again)
+        right = min(right, run_after_restart(queries, options, ours, duck))
+    for clients in sorted(options.clients or ()):
+        rate = throughput.queries_per_second(queries, clients, ours)
+        report.line(f"{clients} clients (queries/s)", f"{rate:.1f}")
     return right == len(queries)
 
 

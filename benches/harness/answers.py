@@ -38,10 +38,22 @@ def normal(value: object) -> Cell:
 
 
 def same_cell(left: object, right: object) -> bool:
+    if isinstance(left, Decimal) and isinstance(right, float) and is_other_rounding(left, right):
+        return True
     left, right = normal(left), normal(right)
     if isinstance(left, float) and isinstance(right, float):
         return math.isclose(left, right, rel_tol=RELATIVE_TOLERANCE, abs_tol=RELATIVE_TOLERANCE)
     return left == right
+
+
+def is_other_rounding(exact: Decimal, floating: float) -> bool:
+    """Whether DuckDB may have rounded a quotient down from a half that a float cannot hold.
+
+    In TPC-DS query 78, round(23 / 40.0, 2) is 0.58 in PostgreSQL and here, and 0.57 in DuckDB.
+    """
+    unit = Decimal(1).scaleb(int(exact.as_tuple().exponent))
+    half = abs(exact) - unit / 2
+    return Decimal(float(half)) < half and Decimal(repr(abs(floating))) == abs(exact) - unit
 
 
 def same_row(left: Row, right: Row) -> bool:

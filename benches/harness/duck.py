@@ -23,7 +23,16 @@ class Duck:
             figures.unlink(missing_ok=True)
             figures.write_text(json.dumps(asdict(load(suite, file))))
         self.load = Load(**json.loads(figures.read_text()))
-        self.connection = duckdb.connect(file, read_only=True)
+        self.file = file
+        self.connect()
+
+    def restart(self) -> None:
+        """Empties DuckDB's own cache; the system's keeps the file, as it does Threescore's."""
+        self.connection.close()
+        self.connect()
+
+    def connect(self) -> None:
+        self.connection = duckdb.connect(self.file, read_only=True)
         # Where DuckDB's defaults are not PostgreSQL's.
         self.connection.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
         self.connection.execute("SET integer_division = true")

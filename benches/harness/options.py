@@ -20,6 +20,9 @@ class Options:
     shuffle: bool
     seed: int
     restart: bool
+    clients: set[int] | None
+    memory_limit: str
+    chart: Path | None
     timeout: float
     existing: bool
     keep: Path | None
@@ -59,7 +62,10 @@ def parse() -> Options:
     )
     flag("--shuffle", "put every FROM list in a random order")
     add("--seed", type=int, default=0, help="for --shuffle and --distribution mixed")
-    flag("--restart", "restart the server at the end, and check the answers again")
+    flag("--restart", "restart both at the end, then check the answers again and time first runs")
+    add("--clients", type=numbers, metavar="LIST", help="measure throughput with so many at once")
+    add("--memory-limit", default="8GiB", metavar="SIZE", help="the server's (default: 8GiB)")
+    add("--chart", type=Path, metavar="FILE", help="draw each query's ratio as SVG")
     add("--timeout", type=float, default=300, metavar="SECONDS", help="for one query")
     flag("--existing", "use the server that PG* names; replaces its schema benchmark_SUITE")
     add("--keep", type=Path, metavar="DIR", help="keep the server's data and log here")

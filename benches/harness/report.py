@@ -10,33 +10,32 @@ from .measure import Load
 class Timing:
     """In seconds."""
 
-    first: float
+    number: int
     ours: float
     duckdb: float
 
 
 def line(label: str, *cells: str) -> None:
-    print(f"{label:<26}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+    print(f"{label:<32}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
 
-def compare(label: str, ours: float | None, theirs: float | None, unit: float, *more: str) -> None:
+def compare(label: str, ours: float | None, theirs: float | None, unit: float) -> None:
     cells = ["-" if it is None else f"{it / unit:.1f}" for it in (ours, theirs)]
-    line(label, *cells, f"{ours / theirs:.2f}" if ours and theirs else "-", *more)
+    line(label, *cells, f"{ours / theirs:.2f}" if ours and theirs else "-")
 
 
 def heading() -> None:
-    line("", "Threescore", "DuckDB", "ratio", "first run")
+    line("", "Threescore", "DuckDB", "ratio")
 
 
-def query(number: int, timing: Timing) -> None:
-    compare(f"query {number} (ms)", timing.ours, timing.duckdb, 1e-3, f"{timing.first * 1e3:.1f}")
+def query(timing: Timing) -> None:
+    compare(f"query {timing.number} (ms)", timing.ours, timing.duckdb, 1e-3)
 
 
-def totals(timings: list[Timing]) -> None:
+def totals(timings: list[Timing], kind: str) -> None:
     ours, theirs = [it.ours for it in timings], [it.duckdb for it in timings]
-    first = sum(timing.first for timing in timings)
-    compare("sum (ms)", sum(ours), sum(theirs), 1e-3, f"{first * 1e3:.1f}")
-    compare("geometric mean (ms)", geometric_mean(ours), geometric_mean(theirs), 1e-3)
+    compare(f"{kind}, sum (ms)", sum(ours), sum(theirs), 1e-3)
+    compare(f"{kind}, geometric mean (ms)", geometric_mean(ours), geometric_mean(theirs), 1e-3)
 
 
 def loads(ours: Load, theirs: Load) -> None:

@@ -1,5 +1,6 @@
 """Threescore, through the wire: a server that this command starts, or one that PG* names."""
 
+import json
 import os
 import random
 import secrets
@@ -21,7 +22,7 @@ COPY_BLOCK_BYTES = 256 << 10
 class Server:
     """A server on a loopback port, with its data, log and password in one folder."""
 
-    def __init__(self, binary: Path, folder: Path) -> None:
+    def __init__(self, binary: Path, folder: Path, memory_limit: str) -> None:
         self.binary = binary
         self.folder = folder
         self.data = folder / "data"
@@ -32,6 +33,8 @@ class Server:
             password.touch(mode=0o600)
             password.write_text(secrets.token_hex())
         self.password = password.read_text()
+        self.config = folder / "threescore.toml"
+        self.config.write_text(f"[memory]\nlimit = {json.dumps(memory_limit)}\n")
 
     def start(self) -> psycopg.Connection[tuple[object, ...]]:
         with socket.socket() as probe:
@@ -41,7 +44,7 @@ class Server:
         log = self.folder / "log"
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [*command, f"--listen=127.0.0.1:{port}"],
+                [*command, f"--config={self.config}", f"--listen=127.0.0.1:{port}"],
                 env={**os.environ, "THREESCORE_ADMIN_PASSWORD": self.password},
                 stdout=output,
                 stderr=output,
@@ -80,11 +83,20 @@ class Threescore:
         """Starts the server too, or starts it again, if it is ours."""
         if self.server:
             self.server.stop()
-        self.connection = self.server.start() if self.server else psycopg.connect()
-        self.connection.autocommit = True
-        self.connection.prepare_threshold = None
-        self.connection.execute(f"SET search_path = {self.schema}")
-        self.connection.execute(f"SET statement_timeout = {round(self.timeout_seconds * 1000)}")
+        self.connection = self.set_up(self.server.start() if self.server else psycopg.connect())
+
+    def another_connection(self) -> psycopg.Connection[tuple[object, ...]]:
+        info = self.connection.info
+        return self.set_up(psycopg.connect(info.dsn, password=info.password))
+
+    def set_up(
+        self, connection: psycopg.Connection[tuple[object, ...]]
+    ) -> psycopg.Connection[tuple[object, ...]]:
+        connection.autocommit = True
+        connection.prepare_threshold = None
+        connection.execute(f"SET search_path = {self.schema}")
+        connection.execute(f"SET statement_timeout = {round(self.timeout_seconds * 1000)}")
+        return connection
 
     def load(self, design: str, chance: random.Random) -> Load:
         self.connection.execute(f"DROP SCHEMA IF EXISTS {self.schema} CASCADE")
