@@ -15,9 +15,12 @@ use crate::movement::Dealt;
 use crate::step::{self, BatchStream, Operator, Step};
 
 /// A lane's table stays about this small, and so near the processor.
-const GROUPS_MAX: usize = 1 << 17;
+const GROUPS_MAX: usize = 1 << 18;
 /// A full table is followed by another only if it took in this many rows for each group.
 const ROWS_PER_GROUP_MIN: usize = 3;
+/// A lane gives up after this many rows if hardly any repeated a key, as then no table will do.
+const TRIAL_ROWS: usize = 1 << 15;
+const TRIAL_REPEATS_MIN: usize = TRIAL_ROWS / 32;
 
 pub struct Absorb {
     /// Each partition of this step takes one.
@@ -52,7 +55,9 @@ impl Operator for Absorb {
             while let Some(batch) = lane.try_next().await? {
                 groups.add(&batch)?;
                 rows += batch.num_rows();
-                if groups.count() >= GROUPS_MAX {
+                let has_failed_trial =
+                    rows >= TRIAL_ROWS && rows - groups.count() < TRIAL_REPEATS_MIN;
+                if has_failed_trial || groups.count() >= GROUPS_MAX {
                     let is_worthwhile = rows >= ROWS_PER_GROUP_MIN * groups.count();
                     self.deal(groups)?;
                     if !is_worthwhile {

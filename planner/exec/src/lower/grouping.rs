@@ -16,9 +16,9 @@ use crate::explain::{Detail, Label};
 use crate::movement::Dealt;
 use crate::windowing::{self, Window};
 
-/// Up to this many groups, one lane merges what all have aggregated. Past it the groups are
-/// shuffled, so that merging and all that follows use every core.
-const MERGED_GROUPS_MAX: f64 = 20_000.0;
+/// Up to this many groups in all lanes together, one lane merges them. Past it they are shuffled,
+/// so that merging and all that follows use every core.
+const MERGED_GROUPS_MAX: f64 = 400_000.0;
 
 /// What a call's fold is given: the arguments, then the keys of its ORDER BY.
 fn inputs_of(call: &AggregateCall) -> impl Iterator<Item = &Expr> {
@@ -50,7 +50,7 @@ impl Lowering {
         let mut is_partitioned = input.placement.keeps_together(keys.iter());
         let mut absorbed = None;
         let can_shuffle = !keys.is_empty() && !keys.iter().any(Expr::is_volatile);
-        if !is_partitioned && can_shuffle && rows > MERGED_GROUPS_MAX {
+        if !is_partitioned && can_shuffle && rows * self.run.threads as f64 > MERGED_GROUPS_MAX {
             if grouping.reduces() {
                 let types = keys.iter().map(|key| key.ty(&self.columns)).collect();
                 let states = Arc::new(Dealt::new(types, self.hashed_partitions, &self.run));

@@ -91,6 +91,14 @@ fn weight(sides: &[Lowered; 2], side: usize, keys: &[Key], kind: &JoinKind) -> f
         .fold(sides[side].rows(), f64::max)
 }
 
+/// Whether a small hashed side should be built whole, although the sides are placed alike. Its keys
+/// can then filter a scan below the shuffle that placed the other side.
+fn should_filter_first([probe, build]: &[Lowered; 2], keys: &[Key]) -> bool {
+    let is_key = |column| keys.iter().any(|it| underlying_column(&it.exprs[PROBE]) == Some(column));
+    build.rows() <= BROADCAST_ROWS_MAX.min(probe.rows() / 2.0)
+        && probe.origins.iter().any(|origin| !origin.is_local && is_key(origin.column))
+}
+
 /// Whether equal keys are already in the same partition on both sides.
 fn are_colocated(sides: &[Lowered; 2], keys: &[Key]) -> bool {
     let [a, b] = [sides[0].placement.key(), sides[1].placement.key()];
@@ -198,7 +206,7 @@ impl Lowering {
         keys: &[Key],
         may_partition: bool,
     ) -> Result<([Lowered; 2], bool)> {
-        if may_partition && are_colocated(&sides, keys) {
+        if may_partition && are_colocated(&sides, keys) && !should_filter_first(&sides, keys) {
             return Ok((sides, true));
         }
         let [probe, build] = sides;

@@ -16,8 +16,8 @@ const CALL_COST: f64 = 0.5;
 /// For each group that the early aggregate makes, merges and hands on.
 const GROUP_COST: f64 = 8.0;
 /// For a table of more than `CACHED_GROUPS_MAX` groups that cannot be split by distribution.
-const UNCACHED_COST: f64 = 3.0;
-const CACHED_GROUPS_MAX: f64 = 100_000.0;
+const UNCACHED_COST: f64 = 5.0;
+const CACHED_GROUPS_MAX: f64 = 50_000.0;
 /// Estimates err, so a smaller share of the work than this is not worth saving.
 const SAVED_SHARE_MIN: f64 = 0.2;
 
