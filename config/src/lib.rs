@@ -16,6 +16,9 @@ const MEMORY_BYTES_MIN: u64 = 64 << 20;
 /// The share of the machine, or of its cgroup, that the server takes unless told otherwise.
 const DEFAULT_MEMORY_PERCENT: u64 = 80;
 
+/// The share of the memory limit that cached results may take unless told otherwise.
+const RESULT_CACHE_PERCENT: u64 = 4;
+
 /// Each connection has a thread and a few file descriptors.
 const CONNECTIONS_MAX: usize = 10_000;
 
@@ -26,6 +29,7 @@ pub struct Config {
     /// Without it, the server presents the certificate that it made on its first start.
     pub tls: Option<Tls>,
     pub memory: Memory,
+    pub result_cache: ResultCache,
     pub upkeep: Upkeep,
     pub external: External,
 }
@@ -67,6 +71,38 @@ impl Memory {
     /// The one budget of caches and queries.
     pub fn limit_bytes(&self) -> u64 {
         self.limit.map_or_else(|| machine_bytes() / 100 * DEFAULT_MEMORY_PERCENT, |limit| limit.0)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResultCache {
+    pub on_for_new_databases: bool,
+    size: Option<ByteSize>,
+    result_size_max: ByteSize,
+    pub idle_seconds: NonZeroU32,
+}
+
+impl Default for ResultCache {
+    fn default() -> Self {
+        Self {
+            on_for_new_databases: false,
+            size: None,
+            result_size_max: ByteSize::mib(32),
+            idle_seconds: const { NonZeroU32::new(48 * 3600).unwrap() },
+        }
+    }
+}
+
+impl ResultCache {
+    /// Over all databases.
+    pub fn size_bytes(&self, memory: &Memory) -> u64 {
+        self.size.map_or_else(|| memory.limit_bytes() / 100 * RESULT_CACHE_PERCENT, |size| size.0)
+    }
+
+    /// No one result may push out more than a quarter of the others.
+    pub fn result_bytes_max(&self, memory: &Memory) -> u64 {
+        self.result_size_max.0.min(self.size_bytes(memory) / 4)
     }
 }
 
@@ -146,6 +182,9 @@ impl Config {
         if let Some(limit) = self.memory.limit.filter(|limit| limit.0 < MEMORY_BYTES_MIN) {
             let least = ByteSize(MEMORY_BYTES_MIN);
             return Err(format!("memory.limit must be at least {least}, not {limit}"));
+        }
+        if self.result_cache.size.is_some_and(|size| size.0 > self.memory.limit_bytes() / 4) {
+            return Err("result_cache.size must be at most a quarter of memory.limit".to_owned());
         }
         match self.external.allowed_dirs.iter().find(|directory| directory.is_relative()) {
             Some(relative) => {

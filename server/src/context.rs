@@ -8,14 +8,16 @@ use futures::{FutureExt, StreamExt};
 use threescore_binder::{Field, Parameters, SystemRelation};
 use threescore_exec::{BatchStream, Prepared};
 use threescore_functions::Context;
-use threescore_optimizer::optimize;
+use threescore_optimizer::{Level, optimize};
 use threescore_plan::Query;
 use threescore_storage::{LockMode, Object, Oid, Reader, Transaction, Warehouse};
 use threescore_types::{Result, Severity, SqlError, sql_error};
 
 use crate::environment::{SessionEnvironment, Viewpoint};
+use crate::materialized::answer_from_views;
 use crate::security::{Actor, Rights, StatementSecurity};
 use crate::session::SessionState;
+use crate::statistics::Supplier;
 
 pub struct StatementContext {
     pub transaction: Transaction,
@@ -126,10 +128,20 @@ impl StatementContext {
         self.prepare_on(query, &self.reader())
     }
 
-    fn prepare_on(&self, query: Query, reader: &Reader) -> Result<Prepared> {
+    fn prepare_on(&self, mut query: Query, reader: &Reader) -> Result<Prepared> {
+        let SessionState { server, activity, database_id, .. } = self.session();
         let level = self.session().settings().optimizer;
-        let query = optimize(query, reader, &self.functions, level)?;
-        self.session().server.engine.prepare(query, reader, &self.functions)
+        if level == Level::Full {
+            answer_from_views(&mut query, self, reader)?;
+            server.workload.note_aggregates(&query, self, reader);
+        }
+        let statistics = Supplier { context: self, reader };
+        let query = optimize(query, reader, &statistics, &self.functions, level)?;
+        server.workload.note_plan(&query.plan, *database_id, reader);
+        let prepared = server.engine.prepare(query, reader, &self.functions)?;
+        let shows_moves = self.security().require_plan_visible().is_ok();
+        activity.latest().inspect(|request| request.planned(&prepared, shows_moves));
+        Ok(prepared)
     }
 
     pub fn run(&self, query: Query) -> Result<BatchStream> {

@@ -4,19 +4,27 @@
 //! client gets a [`session`], which takes its statements through the binder, the optimizer and the
 //! executor, or to [`ddl`] and [`dml`].
 
+mod advisor;
+mod background;
 mod certificate;
 mod context;
 mod ddl;
 mod dml;
 mod environment;
 mod first_start;
+mod materialized;
+mod plans;
+mod requests;
+mod result_cache;
 mod routine;
 mod security;
 mod serve;
 mod server;
 mod session;
 mod settings;
+mod statistics;
 mod system;
+mod widths;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ use threescore_wire::{Listener, ListenerOptions};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::background::Background;
 use crate::server::Server;
 use crate::{certificate, first_start};
 
@@ -24,7 +25,9 @@ pub fn serve(config: Config) -> Result<()> {
     let server = Arc::new(Server::open(config)?);
     // This thread does logins, cancel requests and signals, and never a statement's work.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let background = Background::start(&server)?;
     let result = runtime.block_on(listen(Arc::clone(&server)));
+    background.stop();
     server.warehouse.close();
     result.inspect(|()| tracing::info!("stopped"))
 }

@@ -8,10 +8,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use threescore_config::Config;
 use threescore_exec::Engine;
-use threescore_storage::{Options, Warehouse};
-use threescore_types::{Result, datetime};
+use threescore_storage::{Options, Switches, Warehouse};
+use threescore_types::{Collation, CollationOrigin, Result, datetime};
 use threescore_wire::{Backend, Login, Verifier};
 
+use crate::advisor::Workload;
+use crate::background::Recall;
+use crate::materialized::Definitions;
+use crate::requests::RequestLog;
+use crate::result_cache::ResultCache;
 use crate::session::{Session, SessionState};
 
 /// Shares of `memory.limit`. What is left is for loads and for what nobody counts.
@@ -24,6 +29,11 @@ pub struct Server {
     pub warehouse: Arc<Warehouse>,
     pub engine: Engine,
     pub threads: usize,
+    pub requests: RequestLog,
+    pub result_cache: ResultCache,
+    pub view_definitions: Definitions,
+    pub workload: Workload,
+    pub recall: Recall,
     /// Microseconds since 1970.
     pub started: i64,
     /// Where it listens, once it does.
@@ -36,6 +46,10 @@ impl Server {
         threescore_functions::extend_registry(crate::system::register_functions);
         let percent_bytes = config.memory.limit_bytes() / 100;
         let options = Options {
+            switches: Switches {
+                result_set_caching: config.result_cache.on_for_new_databases,
+                ..Switches::default()
+            },
             segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,
             row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
             quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
@@ -45,6 +59,11 @@ impl Server {
         let spill_dir = config.server.data_dir.join("spill");
         let engine = Engine::new(threads, (percent_bytes * QUERY_PERCENT) as usize, &spill_dir)?;
         Ok(Self {
+            requests: RequestLog::default(),
+            result_cache: ResultCache::new(&config),
+            view_definitions: Definitions::default(),
+            workload: Workload::default(),
+            recall: Recall::default(),
             config,
             warehouse,
             engine,
@@ -53,6 +72,12 @@ impl Server {
             address: OnceLock::new(),
             sessions: Mutex::default(),
         })
+    }
+
+    /// What a database's text has unless it is given another.
+    pub fn collation_of(&self, database: &str) -> Option<Collation> {
+        let name = self.warehouse.database(database)?.collation?;
+        Collation::named(&name, CollationOrigin::Database).filter(|it| !it.is_exact())
     }
 
     /// The sessions of every database, oldest first.

@@ -15,6 +15,7 @@ use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Space};
 use crate::rows::{Contents, Files, SegmentCache};
 use crate::sequences::Sequences;
+use crate::statistics_objects::StatisticsObjects;
 use crate::store::{Counter, Store, StoreBudget};
 use crate::transaction::{Locks, MergedStatistics, Replicas, Transaction, TransactionId};
 use crate::{mover, recovery};
@@ -67,6 +68,7 @@ pub struct Database {
     pub(crate) files: Files,
     pub(crate) locks: Locks,
     pub(crate) sequences: Sequences,
+    pub(crate) statistics_objects: StatisticsObjects,
     pub(crate) replicas: Replicas,
     pub(crate) statistics: moka::sync::Cache<Oid, MergedStatistics>,
     pub(crate) run_bytes_max: usize,
@@ -104,6 +106,7 @@ impl Database {
         Ok(Self {
             id,
             name: name.to_owned(),
+            statistics_objects: StatisticsObjects::load(&store)?,
             oids: Counter::open(&store, OID_COUNTER, FIRST_USER_OID.into())?,
             store,
             files,
@@ -127,6 +130,11 @@ impl Database {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Counted since the database was opened.
+    pub fn commits(&self) -> u64 {
+        self.latest().number
     }
 
     /// `nextval`. No rollback or crash gives the value out again.

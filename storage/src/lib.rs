@@ -18,6 +18,7 @@ mod recovery;
 mod rows;
 pub mod segment;
 mod sequences;
+mod statistics_objects;
 mod store;
 mod transaction;
 mod warehouse;
@@ -32,7 +33,12 @@ pub use rows::{
     Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo,
     TableStatistics, Usage,
 };
-pub use transaction::{
-    Interrupt, Isolation, KeyHolder, LockMode, Reader, Savepoint, Transaction, Writer,
+pub use statistics_objects::{
+    ColumnCondition, Findings, HistogramStep, Prefix, Sampling, Statistics, StatisticsOrigin,
+    ValueTest,
 };
-pub use warehouse::{DatabaseInfo, MASTER, Options, Warehouse};
+pub use transaction::{
+    ChangedRows, Interrupt, Isolation, KeyHolder, LockMode, Reader, RowChanges, Savepoint,
+    Transaction, Writer,
+};
+pub use warehouse::{DatabaseInfo, MASTER, Options, Switches, Warehouse};

@@ -204,6 +204,10 @@ impl Counter {
         Ok(Self { key, reserved: Mutex::new(next..next) })
     }
 
+    pub fn peek(&self) -> u64 {
+        self.reserved.lock().start
+    }
+
     pub fn next(&self, store: &Store) -> Result<u64> {
         let mut reserved = self.reserved.lock();
         if reserved.is_empty() {

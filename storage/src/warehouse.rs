@@ -42,6 +42,8 @@ pub struct Options {
     pub row_cache_bytes: u64,
     /// How long a table goes without changes before the tuple mover tidies it.
     pub quiet_time: Duration,
+    /// For new databases.
+    pub switches: Switches,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +58,21 @@ pub struct DatabaseInfo {
     /// The name of one of SQL Server's collations, if text has one unless told otherwise.
     #[serde(default)]
     pub collation: Option<String>,
+    #[serde(default)]
+    pub switches: Switches,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Switches {
+    pub auto_create_statistics: bool,
+    pub result_set_caching: bool,
+}
+
+impl Default for Switches {
+    fn default() -> Self {
+        Self { auto_create_statistics: true, result_set_caching: false }
+    }
 }
 
 pub struct Warehouse {
@@ -67,6 +84,7 @@ pub struct Warehouse {
     /// Databases open on first use. Whoever creates, opens or drops one holds this lock.
     open: Mutex<HashMap<Oid, Arc<Database>>>,
     resources: Resources,
+    new_switches: Switches,
     mover: Mutex<Option<JoinHandle<()>>>,
     /// Last, so that the lock outlives the stores.
     directory: Directory,
@@ -105,6 +123,7 @@ impl Warehouse {
             comment: None,
             created: None,
             collation: None,
+            switches: Switches::default(),
         });
         for id in directory.database_folders()? {
             if databases.values().all(|database| database.id != id) {
@@ -119,6 +138,7 @@ impl Warehouse {
             databases: RwLock::new(databases),
             mover: Mutex::new(Some(mover::start(resources.mover.clone())?)),
             resources,
+            new_switches: options.switches,
             directory,
         }))
     }
@@ -190,6 +210,7 @@ impl Warehouse {
             name: name.into(),
             owner,
             comment: None,
+            switches: self.new_switches,
             created: Some(threescore_types::datetime::now()),
             collation,
         })
@@ -228,11 +249,16 @@ impl Warehouse {
         self.put_database(DatabaseInfo { comment, ..self.existing(name)? })
     }
 
-    pub fn alter_database(&self, name: &str, change: impl FnOnce(&mut DatabaseInfo)) -> Result<()> {
+    pub fn alter_database(&self, name: &str, edit: impl FnOnce(&mut DatabaseInfo)) -> Result<()> {
         let _turn = self.open.lock();
         let mut database = self.existing(name)?;
-        change(&mut database);
+        edit(&mut database);
         self.put_database(database)
+    }
+
+    /// The names of those that have been used since the start.
+    pub fn open_databases(&self) -> Vec<String> {
+        self.open.lock().values().map(|database| database.name().to_owned()).collect()
     }
 
     pub fn connect(&self, database: &str) -> Result<Connection> {

@@ -3,10 +3,12 @@
 
 mod client;
 mod oracle;
+mod patience;
 mod raw;
 mod server;
 
 pub use client::{Answer, Client, describe};
 pub use oracle::Oracle;
+pub use patience::eventually;
 pub use raw::{RawClient, startup_packet};
 pub use server::{ADMIN_PASSWORD, Server, binary};

@@ -3,6 +3,7 @@
 //! What can be said in SQL is said in `sql/`: `sql/postgres/` holds for PostgreSQL too, and
 //! `sql/threescore/` only here. The modules below need more than one connection, or the process.
 
+mod advisor;
 mod clients;
 mod concurrency;
 mod copy;
@@ -10,7 +11,10 @@ mod differential;
 mod interruption;
 mod lifecycle;
 mod login;
+mod materialized_views;
 mod physical;
 mod protocol;
+mod result_cache;
 mod sql;
+mod statistics;
 mod tls;

@@ -42,16 +42,17 @@ pub(crate) struct Protection {
     trespass: Option<Oid>,
     pub masked: Taints,
     pub filtered: bool,
+    /// The statement calls a user's function, other than in a row filter.
+    pub calls_routine: bool,
 }
 
 impl Protection {
-    pub fn note_read(&mut self, column: ColumnId) {
-        self.trespass = self.trespass.or(self.forbidden.get(&column).copied());
+    pub fn note_routine(&mut self) {
+        self.calls_routine |= !self.trusted;
     }
 
-    /// Whether a row filter or a mask applies to the statement.
-    pub fn is_guarded(&self) -> bool {
-        self.filtered || !self.masked.is_empty()
+    pub fn note_read(&mut self, column: ColumnId) {
+        self.trespass = self.trespass.or(self.forbidden.get(&column).copied());
     }
 }
 

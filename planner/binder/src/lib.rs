@@ -36,7 +36,7 @@ pub use masks::{bind_mask, mask_text};
 pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
 pub use parameters::Parameters;
 pub use statement::{
-    BoundQuery, Field, RowExpression, RowExpressionUse, bind_query, bind_row_expression,
+    BoundQuery, Field, RowExpression, RowExpressionUse, bind_query, bind_row_expression, bind_view,
 };
 pub use tsql::{
     FunctionBody, Instruction, Program, bind_script_expression, check_function, column_type,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use threescore_plan::{ColumnId, Columns, Expr, Query};
-use threescore_storage::{ColumnNumber, Oid, Table, ViewBinding};
+use threescore_storage::{ColumnNumber, Oid, Table, View, ViewBinding};
 use threescore_syntax::{Source, ast};
 use threescore_types::{Result, SqlType};
 
@@ -17,8 +17,10 @@ pub struct BoundQuery {
     pub fields: Vec<Field>,
     /// The stored relations that the query names, as a view of it would keep them.
     pub dependencies: Vec<ViewBinding>,
-    /// A row filter or a mask applies, so the result is for this caller alone.
-    pub guarded: bool,
+    /// Under a row filter or a mask, the result is for this caller alone.
+    pub filtered: bool,
+    pub masked: bool,
+    pub calls_routine: bool,
 }
 
 /// A column of a result, as RowDescription tells of it.
@@ -85,8 +87,26 @@ pub fn bind_query(
     let dependencies = binder.dependencies();
     let output = relation.ids();
     binder.check_reads()?;
-    let guarded = binder.protection.is_guarded();
-    Ok(BoundQuery { query: binder.finish(relation.plan, output), fields, dependencies, guarded })
+    let calls_routine = binder.protection.calls_routine;
+    let (filtered, masked) = (binder.protection.filtered, !binder.protection.masked.is_empty());
+    Ok(BoundQuery {
+        query: binder.finish(relation.plan, output),
+        fields,
+        dependencies,
+        filtered,
+        masked,
+        calls_routine,
+    })
+}
+
+/// A view's query, also where reading the view would scan its stored rows.
+pub fn bind_view(view: &View, environment: &dyn Environment) -> Result<Query> {
+    let (source, mut parameters) = (Source::new(""), Parameters::none());
+    let mut binder = Binder::new(&source, environment, &mut parameters);
+    let relation = binder.expand_view(view)?;
+    binder.check_reads()?;
+    let output = relation.ids();
+    Ok(binder.finish(relation.plan, output))
 }
 
 pub fn bind_row_expression(

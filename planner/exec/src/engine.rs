@@ -15,6 +15,7 @@ use threescore_types::Result;
 
 use crate::batch::BATCH_ROWS;
 use crate::step::{BatchStream, Run, Step};
+use crate::trace::{self, Movement};
 use crate::{explain, lanes, lower};
 
 /// Streams nest as deeply as plans do. Only the pages that are touched cost memory.
@@ -124,6 +125,10 @@ impl Prepared {
         });
         let session = self.root.run.functions.session.clone();
         Ok(batches.map_err(move |error| session.screen(error)).boxed())
+    }
+
+    pub fn movements(&self) -> Vec<Movement> {
+        trace::movements(&self.root.report, &self.columns)
     }
 
     /// The plan as EXPLAIN prints it; when `analyzed`, with what each step did.

@@ -24,8 +24,8 @@ pub struct Report {
 
 pub struct Label {
     /// Empty for a step that only rearranges columns, which is not shown.
-    title: String,
-    details: Vec<(&'static str, Detail)>,
+    pub title: String,
+    pub details: Vec<(&'static str, Detail)>,
 }
 
 pub enum Detail {

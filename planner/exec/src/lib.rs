@@ -28,9 +28,11 @@ mod relational;
 mod scan;
 mod sort;
 mod step;
+mod trace;
 mod window;
 mod windowing;
 
 pub use engine::{Engine, Prepared};
 pub use eval::Evaluator;
 pub use step::BatchStream;
+pub use trace::{MoveKind, Movement, MovementRecord};

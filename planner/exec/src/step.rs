@@ -1,8 +1,8 @@
 //! A node of a running plan, and what all the nodes of one plan share.
 
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use datafusion_execution::TaskContext;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use threescore_functions::Context;
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, datetime, sql_error};
 
 use crate::explain::Report;
 use crate::memory::Reservation;
@@ -71,6 +71,9 @@ pub struct Metrics {
     pub rows: AtomicU64,
     /// Summed over lanes, and including inputs that run in the same lane.
     pub busy_nanos: AtomicU64,
+    /// Microseconds since 1970: when the first partition started, and the last so far ended.
+    pub started_at: OnceLock<i64>,
+    pub ended_at: AtomicI64,
 }
 
 impl Step {
@@ -78,6 +81,7 @@ impl Step {
     pub fn stream(&self, partition: usize) -> BatchStream {
         let (run, report) = (self.run.clone(), self.report.clone());
         report.metrics.started.store(true, Relaxed);
+        report.metrics.started_at.get_or_init(datetime::now);
         let mut batches = self.operator.clone().stream(partition);
         stream::poll_fn(move |context| {
             loop {
@@ -95,6 +99,7 @@ impl Step {
                     Poll::Ready(Some(Ok(batch))) => {
                         report.metrics.rows.fetch_add(batch.num_rows() as u64, Relaxed);
                     }
+                    Poll::Ready(None) => report.metrics.ended_at.store(datetime::now(), Relaxed),
                     _ => {}
                 }
                 return polled;

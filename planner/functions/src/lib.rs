@@ -31,7 +31,7 @@ pub mod tsql;
 mod vector;
 mod window;
 
-pub use aggregate::{AggregateFunction, Fold, Rows, RowsByGroup, Split, resolve_aggregate};
+pub use aggregate::{AggregateFunction, Fold, Rows, RowsByGroup, Split, Stage, resolve_aggregate};
 pub use array::{array_quantifier, array_slice, array_subscript, make_array};
 pub use cast::{
     Coercion, can_cast, cast, cast_result_type, common_type, common_type_of, comparison_type,

@@ -25,7 +25,8 @@ use threescore_plan::Query;
 use threescore_storage::Reader;
 use threescore_types::Result;
 
-use crate::estimate::Estimator;
+use crate::estimate::{Estimator, Objects};
+pub use crate::estimate::{NoStatistics, StatisticsSource, tested_column, value_test, value_tests};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -38,6 +39,7 @@ pub enum Level {
 pub fn optimize(
     mut query: Query,
     reader: &Reader,
+    statistics: &dyn StatisticsSource,
     context: &Context,
     level: Level,
 ) -> Result<Query> {
@@ -58,7 +60,8 @@ pub fn optimize(
         prune::prune(&mut query);
         limit::push_down(&mut query.plan);
     }
-    Estimator::new(&query.plan, &mut query.columns, reader, context, level)
-        .visit(&mut query.plan)?;
+    let mut estimator = Estimator::new(&query.plan, &mut query.columns, reader, context, level);
+    estimator.objects = Objects::gather(&query.plan, statistics)?;
+    estimator.visit(&mut query.plan)?;
     Ok(query)
 }

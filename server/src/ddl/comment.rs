@@ -51,7 +51,7 @@ impl Editor<'_> {
             (RelationKind::Table, Relation::Table(table)) => {
                 transaction.put_table(Table { comment, ..Table::clone(table) }).map(drop)
             }
-            (RelationKind::View, Relation::View(view)) => {
+            (_, Relation::View(view)) if kind.noun() == relation.kind() => {
                 transaction.put_view(View { comment, ..View::clone(view) })
             }
             (RelationKind::Sequence, Relation::Sequence(sequence)) => {

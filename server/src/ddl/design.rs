@@ -32,6 +32,9 @@ impl Editor<'_> {
             DesignChange::Split(value) => self.split_range(&*self.lock_table(table).await?, value),
             DesignChange::Merge(value) => self.merge_range(&*self.lock_table(table).await?, value),
             DesignChange::Switch(switch) => self.switch(table, switch).await,
+            DesignChange::Distribute(option) => {
+                self.redistribute(&self.lock_table(table).await?, option).await
+            }
             DesignChange::Rename(to) => self.rename_object(table, to).await,
             DesignChange::Transfer(schema) => {
                 self.set_schema(&self.lock_relation(table, "relation").await?, schema).await

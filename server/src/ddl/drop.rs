@@ -72,7 +72,9 @@ impl Editor<'_> {
         let mut parts = Vec::new();
         for name in names {
             match self.lock_relation(name, kind.noun()).await {
-                Ok(relation) if relation.kind() == kind.noun() => {
+                Ok(relation)
+                    if relation.kind() == kind.noun() || is_dropped_as_view(&relation, kind) =>
+                {
                     parts.push(self.part_for(&relation)?)
                 }
                 Ok(other) => {
@@ -276,6 +278,13 @@ impl Editor<'_> {
     }
 }
 
+/// As in Synapse, DROP VIEW also serves for a materialized view that has a distribution.
+fn is_dropped_as_view(relation: &Relation, kind: RelationKind) -> bool {
+    let Relation::View(view) = relation else { return false };
+    kind == RelationKind::View
+        && view.materialized.as_ref().is_some_and(|it| it.distribution.is_some())
+}
+
 fn listing(doomed: &Doomed, line: impl Fn(Part, Part) -> String) -> String {
     let listed = doomed.cascades.iter().take(LISTED_MAX);
     let mut lines: Vec<String> = listed.map(|(part, on)| line(*part, *on)).collect();
@@ -370,6 +379,9 @@ fn dependents(catalog: &Catalog, part: Part) -> Vec<(Part, bool)> {
                 if sequence.owned_by.is_some_and(|(_, it)| covers(&[it])) =>
             {
                 found.push((Part::Object(sequence.id), true));
+            }
+            Object::Table(table) if table.stores_view == Some(id) => {
+                found.push((Part::Object(table.id), true));
             }
             Object::Table(table) => {
                 let keys = table.foreign_keys.iter().filter(|key| {

@@ -18,7 +18,7 @@ use super::{Editor, names};
 
 impl Editor<'_> {
     pub(super) async fn create_index(&self, definition: &CreateIndex) -> Result<()> {
-        let mut stored = self.lock_table(&definition.table).await?;
+        let mut stored = self.lock_indexable(&definition.table).await?;
         if let Some(name) = definition.name.as_ref().filter(|_| definition.drop_existing) {
             self.drop_index_on(&definition.table, name, false).await?;
             stored = Arc::new(self.table(stored.id)?);

@@ -16,26 +16,30 @@ mod drop;
 mod generated;
 mod index;
 mod lookup;
+mod materialized_view;
 mod names;
 mod nullability;
 mod partition;
+mod redistribute;
 mod rename;
 mod rename_object;
 mod routine;
 mod rows;
 mod schema;
 mod sequence;
+mod statistics;
 mod temporary;
 mod view;
 
 use threescore_storage::{Catalog, Transaction};
-use threescore_syntax::{Ddl, Source};
+use threescore_syntax::{Ddl, DesignChange, Source};
 use threescore_types::SqlState::SuccessfulCompletion;
 use threescore_types::{Result, SqlError};
 
 pub use self::drop::drop_objects;
 pub use self::temporary::{CommitActions, drop_temporary_objects};
 use crate::context::{Outcome, StatementContext};
+use crate::materialized::with_upkeep;
 
 /// What every DDL statement works with.
 struct Editor<'a> {
@@ -48,6 +52,15 @@ pub async fn execute(
     statement: &Ddl,
     source: &Source,
 ) -> Result<Outcome> {
+    let work = apply(context, statement, source);
+    match statement {
+        // These leave each table the rows that it had, though perhaps in other places.
+        Ddl::Design(design) if !matches!(design.change, DesignChange::Switch(_)) => work.await,
+        _ => with_upkeep(context, work).await,
+    }
+}
+
+async fn apply(context: &StatementContext, statement: &Ddl, source: &Source) -> Result<Outcome> {
     let command = statement.command();
     context.require_writable(&command)?;
     let editor = Editor { context, source };
@@ -62,6 +75,13 @@ pub async fn execute(
             }
         }
         Ddl::CreateView(definition) => editor.create_view(definition).await?,
+        Ddl::CreateMaterializedView(definition) => {
+            if let Some(rows) = editor.create_materialized_view(definition).await? {
+                return Ok(Outcome::tag(format!("SELECT {rows}")));
+            }
+        }
+        Ddl::RefillView { name, refill } => editor.refill_materialized_view(name, *refill).await?,
+        Ddl::Statistics(statement) => editor.change_statistics(statement).await?,
         Ddl::CreateSequence { target, options } => editor.create_sequence(target, options)?,
         Ddl::CreateRoutine(definition) => editor.create_routine(definition)?,
         Ddl::DropRoutines { functions, names, if_exists } => {

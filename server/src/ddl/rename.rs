@@ -31,7 +31,8 @@ impl Editor<'_> {
                 .put_table(Table { schema, name, ..self.table(table.id)? })
                 .map(drop),
             Relation::View(view) => {
-                self.transaction().put_view(View { schema, name, ..View::clone(view) })
+                self.transaction().put_view(View { schema, name, ..View::clone(view) })?;
+                self.follow_view(view.id)
             }
             Relation::Sequence(sequence) => {
                 let old_name = sequence_name(&self.catalog(), sequence);
@@ -126,7 +127,8 @@ impl Editor<'_> {
             bail!(DuplicateColumn, "column \"{to}\" of relation \"{owner}\" already exists");
         }
         let Relation::Table(table) = relation else {
-            return self.edit_columns(relation, |columns| columns[index].name = to.to_owned());
+            self.edit_columns(relation, |columns| columns[index].name = to.to_owned())?;
+            return self.follow_view(relation.id());
         };
         refuse_system_name(to)?;
         let mut table = Table::clone(table);

@@ -23,7 +23,10 @@ impl Editor<'_> {
         self.rename(&relation, to).await?;
 
         let (left, taken) = ((schema, relation.name().to_owned()), (schema, to.to_owned()));
-        let readers = catalog.dependents(id).filter(|it| matches!(it, Object::View(_)));
+        // A materialized view holds this table's rows, so it follows the table.
+        let is_plain_view =
+            |it: &&Object| matches!(it, Object::View(view) if view.materialized.is_none());
+        let readers = catalog.dependents(id).filter(is_plain_view);
         for view in readers.map(Object::id).collect::<Vec<_>>() {
             self.edit_bindings(view, |binding| {
                 if binding.relation == id {

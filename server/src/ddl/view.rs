@@ -25,7 +25,11 @@ impl Editor<'_> {
             let target = NewRelation { temporary, ..definition.target.clone() };
             let (schema, name) = self.placement(&target)?;
             let old = match catalog.relation_named(schema.id, &name) {
-                Some(Relation::View(old)) if definition.or_replace => Some(old),
+                Some(Relation::View(old))
+                    if definition.or_replace && old.materialized.is_none() =>
+                {
+                    Some(old)
+                }
                 Some(other) if definition.or_replace => {
                     return Err(wrong_kind(&other, RelationKind::View));
                 }
@@ -52,6 +56,7 @@ impl Editor<'_> {
                 bindings: bound.dependencies,
                 owner: self.context.user().id,
                 comment: None,
+                materialized: None,
             };
             if let Some(old) = old {
                 inherit(&mut view, &old, &bound.fields)?;

@@ -26,6 +26,7 @@ use self::changes::Changer;
 use self::conflict::Arbiter;
 pub use self::inserter::Inserter;
 use crate::context::{Outcome, StatementContext};
+use crate::materialized::{lock_views_over, with_upkeep};
 
 /// The query behind a statement and the columns that it returns, without running anything.
 pub fn describe(
@@ -47,8 +48,9 @@ pub async fn execute(
     lock(context, statement, source).await?;
     let environment = context.environment();
     let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
-    let (count, rows) =
-        run(context, bound).await.map_err(|error| context.security().screen(error))?;
+    let (count, rows) = with_upkeep(context, run(context, bound))
+        .await
+        .map_err(|error| context.security().screen(error))?;
     let tag = match statement.action {
         DmlAction::Insert(_) => format!("{command} 0 {count}"),
         _ => format!("{command} {count}"),
@@ -128,6 +130,7 @@ async fn lock_target(
         if !changes.into_iter().any(|change| rights.has_on_any_column(change, table.id)) {
             bail!(InsufficientPrivilege, "permission denied for table {}", table.name);
         }
+        lock_views_over(context, table.id).await?;
         context.lock(table.id, mode).await?;
     }
 }

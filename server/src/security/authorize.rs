@@ -52,7 +52,7 @@ impl Checker<'_> {
             Need::Create(name, kind) => self.create(name, kind),
             Need::CreateIn(schema, kind) => self.create_in(schema, kind),
             Need::Drop(name) => match self.relation(name)? {
-                Some(Relation::Index { table, .. }) => self.any(&[Alter], table.id),
+                Some(Relation::Index { table, .. }) => self.any(&[Alter], table.shown_id()),
                 Some(relation) => rights.require_drop(relation.id()),
                 None => Ok(()),
             },
@@ -75,6 +75,10 @@ impl Checker<'_> {
             }
             Need::Showplan => rights.require(Showplan, Securable::Database),
             Need::CreateDatabase(owner) => self.create_database(owner),
+            Need::AlterDatabase(name) if name == self.context.transaction.database().name() => {
+                self.check(Need::Database(Alter))
+            }
+            Need::AlterDatabase(name) => self.check(Need::DropDatabase(name)),
             Need::DropDatabase(_) if rights.actor.powers.manages_databases => Ok(()),
             Need::DropDatabase(name) => self.own_database(name),
         }
@@ -88,7 +92,7 @@ impl Checker<'_> {
 
     fn on_relation(&self, name: &ast::ObjectName, check: impl Fn(Oid) -> Result<()>) -> Result<()> {
         match self.relation(name)? {
-            Some(Relation::Index { table, .. }) => check(table.id),
+            Some(Relation::Index { table, .. }) => check(table.shown_id()),
             Some(relation) => check(relation.id()),
             None => Ok(()),
         }

@@ -5,8 +5,8 @@
 use threescore_storage::Permission::{self, *};
 use threescore_syntax::{
     AlterAction, ColumnChange, CommentTarget, Constraint, ConstraintKind, DatabaseStatement, Ddl,
-    Design, DesignChange, NewRelation, Role, SequenceOptions, Statement, TableElement,
-    TableLockMode, ast,
+    Design, DesignChange, NewRelation, Role, SequenceOptions, Statement, StatisticsStatement,
+    TableElement, TableLockMode, ast,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +32,7 @@ pub enum Need<'a> {
     Showplan,
     CreateDatabase(Option<&'a Role>),
     DropDatabase(&'a str),
+    AlterDatabase(&'a str),
 }
 
 pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
@@ -62,6 +63,7 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         Statement::Ddl(ddl) => of_ddl(ddl),
         Statement::Database(statement) => vec![of_database(statement)],
         Statement::Explain(explain) => [vec![Need::Showplan], needs(&explain.statement)].concat(),
+        Statement::Recommend(statement) => [vec![Need::Showplan], needs(&statement.tree)].concat(),
         Statement::Lock(lock) => {
             let any: &[_] = match lock.mode {
                 TableLockMode::AccessShare => &[Select],
@@ -83,6 +85,8 @@ fn of_database(statement: &DatabaseStatement) -> Need<'_> {
     match statement {
         DatabaseStatement::Create { owner, .. } => Need::CreateDatabase(owner.as_ref()),
         DatabaseStatement::Drop { name, .. } => Need::DropDatabase(name),
+        DatabaseStatement::Switch { name: Some(name), .. } => Need::AlterDatabase(name),
+        DatabaseStatement::Switch { name: None, .. } => Need::Database(Alter),
     }
 }
 
@@ -107,6 +111,17 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
         Ddl::CreateView(create) => {
             let replaced = create.or_replace.then_some(Need::Relation(&create.target.name, Alter));
             replaced.into_iter().chain([creating(&create.target, CreateView)]).collect()
+        }
+        // REFERENCES on the tables that it follows is checked once they are known.
+        Ddl::CreateMaterializedView(create) => vec![creating(&create.target, CreateView)],
+        Ddl::RefillView { name, .. } => vec![Need::Relation(name, Alter)],
+        Ddl::Statistics(
+            StatisticsStatement::Create { table, .. } | StatisticsStatement::Update { table, .. },
+        ) => {
+            vec![Need::RelationAny(table, &[Alter])]
+        }
+        Ddl::Statistics(StatisticsStatement::Drop(objects)) => {
+            objects.iter().map(|(table, _)| Need::RelationAny(table, &[Alter])).collect()
         }
         Ddl::CreateSequence { target, options } => {
             of_sequence(options).into_iter().chain([creating(target, CreateTable)]).collect()
@@ -164,6 +179,7 @@ fn of_design(Design { table, change }: &Design) -> Vec<Need<'_>> {
         | DesignChange::DropIndex { .. }
         | DesignChange::Split(_)
         | DesignChange::Merge(_)
+        | DesignChange::Distribute(_)
         | DesignChange::Rename(_) => vec![Need::Relation(table, Alter)],
     }
 }

@@ -36,7 +36,7 @@ pub struct Rights {
 pub fn owner_of(object: &Object) -> Option<Oid> {
     match object {
         Object::Schema(schema) => Some(schema.owner),
-        Object::Table(table) => Some(table.owner),
+        Object::Table(table) => Some(table.owner).filter(|_| table.stores_view.is_none()),
         Object::View(view) => Some(view.owner),
         Object::Sequence(sequence) => Some(sequence.owner),
         Object::Routine(routine) => Some(routine.owner),

@@ -14,6 +14,7 @@ use super::response::{Response, ResultTable};
 use super::tables::resolve;
 use crate::context::StatementContext;
 use crate::dml::Inserter;
+use crate::materialized::with_upkeep;
 
 impl Session {
     pub(super) async fn copy(
@@ -28,7 +29,7 @@ impl Session {
             CopyDirection::From { table, columns, filter } => {
                 let inserter =
                     Inserter::open(context, table, columns, filter.as_ref(), source).await?;
-                load(context, inserter, &copy.options, client).await?
+                with_upkeep(context, load(context, inserter, &copy.options, client)).await?
             }
             CopyDirection::TableTo { table, columns } => {
                 unload(read_table(context, table, columns)?, &copy.options, client).await?

@@ -1,4 +1,4 @@
-//! CREATE and DROP DATABASE, which take effect at once and outside any transaction.
+//! CREATE, ALTER and DROP DATABASE, which take effect at once and outside any transaction.
 
 use threescore_syntax::{DatabaseStatement, Role};
 use threescore_types::{Collation, CollationOrigin, Result, Severity, bail, sql_error};
@@ -12,12 +12,16 @@ impl Session {
         let command = match statement {
             DatabaseStatement::Create { .. } => "CREATE DATABASE",
             DatabaseStatement::Drop { .. } => "DROP DATABASE",
+            DatabaseStatement::Switch { .. } => "ALTER DATABASE",
         };
         self.require_no_block(command)?;
         self.state.require_writable(command)?;
         match statement {
             DatabaseStatement::Create { name, owner, collation } => {
                 self.create_database(name, owner.as_ref(), collation.clone())?
+            }
+            DatabaseStatement::Switch { name, switch, on } => {
+                self.switch_database(name.as_deref(), *switch, *on)?
             }
             DatabaseStatement::Drop { name, if_exists, force } => {
                 self.drop_database(name, *if_exists, *force)?;
@@ -68,6 +72,10 @@ impl Session {
             }
             _ => {}
         }
-        server.warehouse.drop_database(name)
+        let id = server.warehouse.database(name).map(|database| database.id);
+        server.recall.request();
+        server.warehouse.drop_database(name)?;
+        id.inspect(|id| server.result_cache.clear(*id));
+        Ok(())
     }
 }

@@ -6,13 +6,24 @@ use threescore_syntax::{Parsed, Source, Statement, ast};
 use threescore_types::Result;
 use threescore_wire::Client;
 
-use super::response::{Response, Tag, columns_of, lazily};
-use super::{Session, changing_with, row_locks};
+use super::response::{Response, Tag, columns_of};
+use super::{Session, changing_with, row_locks, tracking, tuning};
 use crate::context::{Outcome, StatementContext};
-use crate::{ddl, dml, security};
+use crate::{ddl, dml, result_cache, security};
 
 impl Session {
     pub(super) async fn run(
+        &mut self,
+        parsed: &Parsed,
+        parameters: Parameters,
+        client: &mut Client,
+    ) -> Result<Response> {
+        let tracker = self.begin_request(parsed);
+        let result = self.dispatch(parsed, parameters, client).await;
+        tracking::settle(tracker, result)
+    }
+
+    async fn dispatch(
         &mut self,
         parsed: &Parsed,
         parameters: Parameters,
@@ -57,6 +68,9 @@ impl Session {
             Statement::Fetch(fetch) => self.fetch(fetch).await,
             Statement::Close(name) => self.close_cursor(name.as_deref()),
             Statement::Discard(what) => self.discard(*what),
+            Statement::Dbcc(dbcc) if tuning::DBCC_COMMANDS.contains(&dbcc.command.as_str()) => {
+                self.tuning_dbcc(dbcc, client).await
+            }
             Statement::Dbcc(dbcc) => self.dbcc(dbcc),
             Statement::IdentityInsert { table, on } => self.set_identity_insert(table, *on),
             Statement::Script(_) => {
@@ -65,8 +79,17 @@ impl Session {
             Statement::SetOption => Ok(Response::done("SET")),
             Statement::Unlisten => Ok(Response::done("UNLISTEN")),
             Statement::Explain(explain) => self.explain(explain, source, parameters).await,
-            Statement::Analyze(targets) => self.maintain("ANALYZE", targets),
-            Statement::Vacuum { full, targets, .. } => self.vacuum(*full, targets),
+            Statement::Recommend(statement) => self.recommend(statement, source, parameters),
+            Statement::Analyze(targets) => {
+                self.analyze(targets).await.map(|()| Response::done("ANALYZE"))
+            }
+            Statement::Vacuum { full, analyze, targets } => {
+                let response = self.vacuum(*full, targets)?;
+                if *analyze {
+                    self.analyze(targets).await?;
+                }
+                Ok(response)
+            }
         }
     }
 }
@@ -115,8 +138,9 @@ pub(super) fn start_query(
     query: &ast::Query,
     source: &Source,
 ) -> Result<Response> {
-    let bound = bind(context, query, source)?;
-    let batches = lazily(context.prepare(bound.query)?);
+    let mut bound = bind(context, query, source)?;
+    let columns = columns_of(std::mem::take(&mut bound.fields));
+    let batches = result_cache::rows(context, bound)?;
     let style = context.functions().style.clone();
-    Ok(Response::rows(Tag::Counting("SELECT"), columns_of(bound.fields), batches, style))
+    Ok(Response::rows(Tag::Counting("SELECT"), columns, batches, style))
 }

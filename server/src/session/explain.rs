@@ -101,7 +101,7 @@ async fn explanation(
 }
 
 /// The query that a statement runs, and if the statement writes, a line that says where.
-fn query_of(
+pub(super) fn query_of(
     context: &mut StatementContext,
     statement: &Statement,
     source: &Source,

@@ -22,7 +22,9 @@ mod script;
 mod space_used;
 mod state;
 mod tables;
+mod tracking;
 mod transaction;
+mod tuning;
 mod variables;
 
 use std::collections::HashMap;
@@ -33,13 +35,14 @@ use parking_lot::Mutex;
 use threescore_binder::Parameters;
 use threescore_storage::Connection;
 use threescore_syntax::parse;
-use threescore_types::{Collation, CollationOrigin, Result, SqlError, datetime, sql_error};
+use threescore_types::{Result, SqlError, datetime, sql_error};
 use threescore_wire::{Bind, Client, Formats, Login, Outbox, Target, TransactionStatus};
 
 pub use prepared::PreparedStatement;
 pub use space_used::SPACE_PROCEDURES;
 pub use state::SessionState;
 
+use crate::requests::Origin;
 use crate::server::Server;
 use crate::settings::{REPORTED, Settings, Values, on_or_off};
 use portal::Portal;
@@ -72,9 +75,15 @@ impl Session {
             ("max_connections", &connections_max),
             ("session_authorization", &login.name),
         ];
-        let collation = (server.warehouse.database(&database).and_then(|info| info.collation))
-            .and_then(|name| Collation::named(&name, CollationOrigin::Database))
-            .filter(|collation| !collation.is_exact());
+        let collation = server.collation_of(&database);
+        let activity = server.requests.open_session(Origin {
+            login: login.id,
+            login_name: login.name.clone(),
+            database: connection.database().id(),
+            address: client.address,
+            process_id: client.process_id,
+            started: datetime::now(),
+        });
         let state = Arc::new(SessionState {
             settings: Mutex::new(Settings::new(&login.name, &facts, &parameters)?),
             server,
@@ -86,6 +95,7 @@ impl Session {
             address: client.address,
             started: datetime::now(),
             interrupt: client.interrupt,
+            activity,
             prepared: Mutex::default(),
             drawn: Mutex::default(),
             random: Default::default(),
@@ -124,6 +134,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.portals.clear();
         self.roll_back();
+        self.end_activity();
     }
 }
 
@@ -208,6 +219,7 @@ impl threescore_wire::Session for Session {
     }
 
     fn fail(&mut self) {
+        self.state.activity.latest().inspect(|request| request.abandon(&self.state.interrupt));
         self.fail_block();
     }
 
@@ -216,6 +228,7 @@ impl threescore_wire::Session for Session {
     }
 
     fn report_ready(&mut self, outbox: &mut Outbox) -> TransactionStatus {
+        self.note_activity();
         let current = self.state.settings();
         outbox.encoding = current.client_encoding;
         let before = self.reported.replace(Arc::clone(&current));

@@ -16,6 +16,7 @@ use super::response::{Columns, Response};
 use super::row_locks::locking_clause;
 use super::script::Delivery;
 use super::state::CursorListing;
+use super::tracking::settle;
 
 pub(super) struct Portal {
     /// How many portals the session had opened before it.
@@ -88,14 +89,15 @@ impl Session {
                 columns.len()
             );
         }
-        let work = match prepared.parsed.as_ref().map(|parsed| (&parsed.statement, &parsed.source))
-        {
+        let work = match prepared.parsed.as_ref().map(|parsed| (&parsed.statement, parsed)) {
             // A query reads the data as they are now, however late its rows are asked for.
-            Some((Statement::Query(query), source)) if locking_clause(query).is_none() => {
-                let response =
-                    start_query(&mut self.statement_context(parameters)?, query, source)?;
-                check_result_type(columns.as_ref(), &response)?;
-                Work::started(response)
+            Some((Statement::Query(query), parsed)) if locking_clause(query).is_none() => {
+                let tracker = self.begin_request(parsed);
+                let started = self.statement_context(parameters).and_then(|mut context| {
+                    let response = start_query(&mut context, query, &parsed.source)?;
+                    check_result_type(columns.as_ref(), &response).map(|()| response)
+                });
+                Work::started(settle(tracker, started)?)
             }
             _ => Work::Waiting(Arc::clone(&prepared), parameters),
         };

@@ -14,7 +14,7 @@ use threescore_types::{Result, SqlError, SqlType, Value, bail, datetime, sql_err
 
 use super::dispatch::{bind, execute};
 use super::response::{Columns, Response, columns_of};
-use super::{Session, changing_with, explain};
+use super::{Session, changing_with, explain, tuning};
 use crate::context::StatementContext;
 use crate::dml;
 
@@ -117,6 +117,13 @@ impl Session {
             Statement::Explain(explain) => {
                 self.describe_statement(&explain.statement, source, parameters)?;
                 return Ok(Some(explain::columns(explain.format)));
+            }
+            Statement::Recommend(statement) => {
+                self.describe_statement(&statement.tree, source, parameters)?;
+                return Ok(Some(tuning::recommendation_columns()));
+            }
+            Statement::Dbcc(dbcc) if tuning::DBCC_COMMANDS.contains(&dbcc.command.as_str()) => {
+                return self.tuning_dbcc_columns(dbcc);
             }
             Statement::Dbcc(dbcc) => return self.dbcc_columns(dbcc),
             Statement::Show(name) => return self.show_columns(name.as_deref()).map(Some),

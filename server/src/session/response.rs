@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
+use futures::stream::{self, LocalBoxStream, StreamExt};
 use threescore_binder::Field;
-use threescore_exec::Prepared;
 use threescore_types::{Result, SqlType, TextStyle};
 use threescore_wire::{Client, Column, Format, Formats};
 
 use super::rows::Rows;
+use crate::requests::Tracker;
 
 pub(super) type Columns = Arc<[Column]>;
 pub(super) type Batches = LocalBoxStream<'static, Result<RecordBatch>>;
@@ -19,6 +19,8 @@ pub(super) struct Response {
     pub table: Option<ResultTable>,
     /// For the simple protocol, in which only a cursor can ask for binary.
     pub format: Format,
+    /// Its request ends with the last row.
+    pub tracker: Option<Tracker>,
 }
 
 pub(super) enum Tag {
@@ -35,12 +37,12 @@ pub(super) struct ResultTable {
 
 impl Response {
     pub fn done(tag: impl Into<String>) -> Self {
-        Self { tag: Tag::Fixed(tag.into()), table: None, format: Format::Text }
+        Self { tag: Tag::Fixed(tag.into()), table: None, format: Format::Text, tracker: None }
     }
 
     pub fn rows(tag: Tag, columns: Columns, batches: Batches, style: TextStyle) -> Self {
         let table = ResultTable { columns, rows: Rows::new(batches), style };
-        Self { tag, table: Some(table), format: Format::Text }
+        Self { tag, table: Some(table), format: Format::Text, tracker: None }
     }
 
     /// A small result of text, given column by column.
@@ -70,6 +72,18 @@ impl Response {
         formats: &Formats,
         client: &mut Client,
     ) -> Result<usize> {
+        let sent = self.send_rows(rows_max, formats, client).await;
+        self.tracker =
+            self.tracker.take().and_then(|tracker| tracker.after_sending(&sent, rows_max));
+        sent
+    }
+
+    async fn send_rows(
+        &mut self,
+        rows_max: usize,
+        formats: &Formats,
+        client: &mut Client,
+    ) -> Result<usize> {
         let Some(ResultTable { columns, rows, style }) = &mut self.table else { return Ok(0) };
         let mut sent = 0;
         while sent < rows_max
@@ -80,11 +94,6 @@ impl Response {
         }
         Ok(sent)
     }
-}
-
-/// The rows of a query that starts only when the first is asked for.
-pub(super) fn lazily(prepared: Prepared) -> Batches {
-    stream::once(async move { prepared.run() }).try_flatten().boxed_local()
 }
 
 pub(super) fn columns_of(fields: Vec<Field>) -> Columns {

@@ -76,16 +76,16 @@ impl Rows {
     }
 
     async fn read_to(&mut self, row: u64) -> Result<()> {
-        while self.rows_read < row
-            && let Some(source) = &mut self.source
-        {
+        while self.rows_read < row && (self.source.is_some() || self.interrupted) {
             // Going on after a failure would silently leave out rows.
             if std::mem::replace(&mut self.interrupted, true) {
                 return Err(sql_error!(ObjectNotInPrerequisiteState, "portal cannot be run")
                     .detail("An earlier fetch from it failed."));
             }
+            // Held here while awaited, so that a cancel drops the query at once.
+            let Some(mut source) = self.source.take() else { break };
             let batch = source.try_next().await?;
-            self.interrupted = false;
+            (self.source, self.interrupted) = (Some(source), false);
             match batch {
                 Some(batch) if batch.num_rows() == 0 => {}
                 Some(batch) => self.keep(batch),

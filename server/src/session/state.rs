@@ -11,6 +11,7 @@ use threescore_wire::Interrupt;
 
 use super::PreparedStatement;
 use crate::ddl::CommitActions;
+use crate::requests::Activity;
 use crate::security::SessionSecurity;
 use crate::server::Server;
 use crate::settings::{Settings, Values};
@@ -27,6 +28,7 @@ pub struct SessionState {
     /// Microseconds since 1970.
     pub started: i64,
     pub interrupt: Arc<Interrupt>,
+    pub activity: Arc<Activity>,
     pub settings: Mutex<Settings>,
     /// By name; the unnamed statement's is empty.
     pub prepared: Mutex<BTreeMap<String, Arc<PreparedStatement>>>,

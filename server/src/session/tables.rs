@@ -1,4 +1,4 @@
-//! What a session does to whole tables: LOCK, ANALYZE and VACUUM.
+//! What a session does to whole tables: LOCK and VACUUM.
 
 use threescore_binder::{NamedRelation, Parameters, QualifiedName, resolve_relation};
 use threescore_storage::LockMode;
@@ -43,13 +43,8 @@ impl Session {
         Ok(Response::done("LOCK TABLE"))
     }
 
-    /// Every write keeps statistics up to date and space is reclaimed unasked, so all that is left
-    /// for these commands is to check their names.
-    pub(super) fn maintain(
-        &mut self,
-        command: &str,
-        targets: &[MaintenanceTarget],
-    ) -> Result<Response> {
+    /// Space is reclaimed unasked, so all that is left for VACUUM is to check its names.
+    fn check_targets(&mut self, targets: &[MaintenanceTarget]) -> Result<()> {
         let context = self.statement_context(Parameters::none())?;
         for target in targets {
             let NamedRelation::Table(table) = resolve(&context, &target.table)? else { continue };
@@ -63,7 +58,7 @@ impl Session {
                 }
             }
         }
-        Ok(Response::done(command))
+        Ok(())
     }
 
     pub(super) fn vacuum(&mut self, full: bool, targets: &[MaintenanceTarget]) -> Result<Response> {
@@ -72,7 +67,7 @@ impl Session {
             return Err(SqlError::unsupported("VACUUM FULL")
                 .hint("To rewrite a table, use ALTER TABLE ... REBUILD."));
         }
-        self.maintain("VACUUM", targets)
+        self.check_targets(targets).map(|()| Response::done("VACUUM"))
     }
 }
 

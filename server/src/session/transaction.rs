@@ -156,7 +156,10 @@ impl Session {
             self.portals.retain(|_, portal| portal.is_holdable());
             self.state.settings.lock().commit();
         }
-        result.inspect_err(|_| self.roll_back())
+        result.inspect_err(|error| {
+            self.state.activity.latest().inspect(|request| request.fail(error));
+            self.roll_back();
+        })
     }
 
     pub(super) fn roll_back(&mut self) {

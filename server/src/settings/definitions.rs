@@ -94,6 +94,7 @@ definitions! {
     "max_index_keys", Fixed, "32", "The most columns in an index.";
     "max_parallel_workers_per_gather", Integer(0, 1024), "2", "No effect: a query uses every core.";
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";
+    "result_set_caching", Boolean, "on", "Off, this session neither reads nor fills the result cache.";
     "role", Role, "none", "The role that the session acts as.";
     "row_security", Boolean, "on", "No effect: row filters always apply.";
     "search_path", SearchPath, "\"$user\", public", "The schemas in which names are looked up.";

@@ -31,6 +31,7 @@ pub struct Values {
     /// `None` when the client wants only errors.
     pub least_severity: Option<Severity>,
     pub optimizer: Level,
+    pub result_set_caching: bool,
     pub(super) default_modes: Modes,
 }
 
@@ -91,6 +92,7 @@ impl Values {
             idle_timeout: None,
             least_severity: None,
             optimizer: Level::Full,
+            result_set_caching: true,
             default_modes: Modes {
                 isolation: IsolationLevel::ReadCommitted,
                 read_only: false,
@@ -101,6 +103,12 @@ impl Values {
             values.put(definition.name, definition.default, user)?;
         }
         Ok(values)
+    }
+
+    /// All that a query's rows can depend on, unless it calls a function that reads the session.
+    pub fn affecting_results(&self) -> [&str; 5] {
+        ["DateStyle", "extra_float_digits", "IntervalStyle", "threescore.optimizer", "TimeZone"]
+            .map(|name| self.get(name))
     }
 
     /// Stores a value that has been normalized.
@@ -133,6 +141,7 @@ impl Values {
                     _ => Some(Severity::Notice),
                 };
             }
+            "result_set_caching" => self.result_set_caching = value == "on",
             "threescore.optimizer" => {
                 self.optimizer = if value == "on" { Level::Full } else { Level::Minimal };
             }

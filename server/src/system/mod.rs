@@ -56,6 +56,10 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     // Security: from 14400.
     crate::security::register_views,
     // Statistics and caches: from 14600.
+    crate::advisor::register_views,
+    crate::materialized::views::register_views,
+    crate::requests::views::register_views,
+    crate::statistics::views::register_views,
 ];
 
 /// One line for each module that declares functions.
@@ -69,6 +73,8 @@ const FUNCTION_MODULES: &[fn(&mut Registry)] = &[
     // Security.
     crate::security::register_functions,
     // Statistics and caches.
+    crate::requests::views::register_functions,
+    crate::statistics::views::register_functions,
 ];
 
 static VIEWS: LazyLock<Views> = LazyLock::new(|| {

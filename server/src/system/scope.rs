@@ -5,12 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use threescore_binder::{NamedRelation, QualifiedName, find_relation};
 use threescore_functions::Context;
-use threescore_storage::{Catalog, Logins, Oid, Reader, Schema, Sequence, Table, View, Warehouse};
+use threescore_storage::{
+    Catalog, Logins, Oid, Permission, Reader, Schema, Sequence, Table, View, Warehouse,
+};
 use threescore_types::{Result, SqlError};
 
 use super::access::{Access, Role};
 use super::names::Resolver;
 use crate::environment::Viewpoint;
+use crate::security::Securable;
 use crate::session::SessionState;
 
 /// Its lists leave out what the caller may not see. `catalog` has everything.
@@ -105,6 +108,16 @@ impl<'a> Scope<'a> {
         self.role(id).map_or_else(|| format!("unknown (OID={id})"), |role| role.name.clone())
     }
 
+    /// Whether the caller may see what others do in this database.
+    pub fn sees_database_state(&self) -> bool {
+        self.access.rights.has(Permission::ViewDatabaseState, Securable::Database)
+    }
+
+    /// An instant as a `timestamp` in the session's time zone.
+    pub fn local_time(&self, micros: i64) -> Result<i64> {
+        self.session.settings().time_zone.to_local(micros)
+    }
+
     pub fn can_see(&self, object: Oid) -> bool {
         self.catalog.object(object).is_some_and(|object| self.access.can_see(object))
     }
@@ -114,7 +127,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.catalog.tables().filter(|table| self.can_see(table.id))
+        self.catalog.tables().filter(|table| table.stores_view.is_none() && self.can_see(table.id))
     }
 
     pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {

@@ -17,7 +17,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
-pub use objects::{Object, Relation, Schema, Sequence, View, ViewBinding};
+pub use objects::{Materialized, Object, Relation, Schema, Sequence, View, ViewBinding};
 pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 pub use partition::{Partition, PartitionId};
 pub use permission::Permission;
@@ -53,6 +53,7 @@ pub struct Catalog {
     index_tables: OrdMap<Oid, Oid>,
     /// Pairs of a relation and an object that refers to it.
     dependencies: OrdSet<(Oid, Oid)>,
+    maintained_views: OrdSet<Oid>,
     times: OrdMap<Oid, Times>,
 }
 
@@ -133,6 +134,22 @@ impl Catalog {
 
     pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
         self.objects.keys().filter_map(|id| self.view(*id))
+    }
+
+    /// The materialized views that writers keep current.
+    pub fn maintained_views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.maintained_views.iter().filter_map(|id| self.view(*id))
+    }
+
+    /// The table of a materialized view.
+    pub fn stored_rows(&self, view: &View) -> Option<&Arc<Table>> {
+        self.table(view.materialized.as_ref()?.table)
+    }
+
+    /// The table of a materialized view that is a snapshot, which has the view's own columns.
+    pub fn snapshot_rows(&self, view: Oid) -> Option<&Arc<Table>> {
+        let materialized = self.view(view)?.materialized.as_ref()?;
+        self.table(materialized.table).filter(|_| materialized.distribution.is_none())
     }
 
     pub fn sequences(&self) -> impl Iterator<Item = &Arc<Sequence>> {
@@ -217,11 +234,15 @@ impl Catalog {
         for (referenced, _) in object.references() {
             self.dependencies.insert((referenced, id));
         }
+        if matches!(&object, Object::View(view) if view.is_maintained()) {
+            self.maintained_views.insert(id);
+        }
         self.objects.insert(id, object);
     }
 
     pub(crate) fn remove(&mut self, id: Oid) {
         let Some(object) = self.objects.remove(&id) else { return };
+        self.maintained_views.remove(&id);
         if self.schema_names.get(object.name()) == Some(&id) {
             self.schema_names.remove(object.name());
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use threescore_types::SqlType;
 
-use super::{Column, ColumnNumber, Oid, Routine, Security, Table};
+use super::{Column, ColumnNumber, Distribution, Oid, Routine, Security, Table};
 
 /// One record of the catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,6 +57,33 @@ pub struct View {
     pub bindings: Vec<ViewBinding>,
     pub owner: Oid,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub materialized: Option<Materialized>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Materialized {
+    /// Holds the rows. It has no name of its own in any schema.
+    pub table: Oid,
+    /// Over the view's columns. With one, writers keep the view current; without, it is a snapshot.
+    pub distribution: Option<Distribution>,
+    /// False after DISABLE or WITH NO DATA.
+    pub populated: bool,
+}
+
+impl View {
+    pub fn is_maintained(&self) -> bool {
+        self.materialized.as_ref().is_some_and(|it| it.populated && it.distribution.is_some())
+    }
+
+    /// Whether its query names the relation.
+    pub fn reads(&self, relation: Oid) -> bool {
+        self.bindings.iter().any(|binding| binding.relation == relation)
+    }
+
+    fn kind(&self) -> &'static str {
+        if self.materialized.is_some() { "materialized view" } else { "view" }
+    }
 }
 
 /// What a name in a view's query meant when the view was made.
@@ -132,7 +159,7 @@ impl Object {
         match self {
             Self::Schema(_) => "schema",
             Self::Table(_) => "table",
-            Self::View(_) => "view",
+            Self::View(view) => view.kind(),
             Self::Sequence(_) => "sequence",
             Self::Security(record) => record.kind(),
             Self::Routine(routine) => routine.kind.noun(),
@@ -156,6 +183,7 @@ impl Object {
         match self {
             Self::Schema(_) | Self::Security(_) | Self::Routine(_) => Vec::new(),
             Self::Table(table) => std::iter::once((table.id, table.name.as_str()))
+                .filter(|_| table.stores_view.is_none())
                 .chain(table.index_names())
                 .collect(),
             Self::View(_) | Self::Sequence(_) => vec![(self.id(), self.name())],
@@ -174,6 +202,7 @@ impl Object {
             Self::Schema(_) | Self::Routine(_) => Vec::new(),
             Self::Table(table) => (table.foreign_keys.iter())
                 .map(|key| (key.referenced_table, key.referenced_columns.as_slice()))
+                .chain(table.stores_view.map(|view| (view, &[][..])))
                 .collect(),
             Self::View(view) => (view.bindings.iter())
                 .map(|binding| (binding.relation, binding.used.as_slice()))
@@ -218,7 +247,7 @@ impl Relation {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Table(_) => "table",
-            Self::View(_) => "view",
+            Self::View(view) => view.kind(),
             Self::Sequence(_) => "sequence",
             Self::Index { .. } => "index",
         }

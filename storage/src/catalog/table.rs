@@ -29,6 +29,9 @@ pub struct Table {
     /// Kept in step with the columns by `Transaction::put_table`.
     #[serde(with = "partition")]
     pub partitions: Vec<Partition>,
+    /// The materialized view whose rows these are.
+    #[serde(default)]
+    pub stores_view: Option<Oid>,
     pub owner: Oid,
     pub comment: Option<String>,
 }
@@ -185,6 +188,7 @@ impl Table {
             storage_name: None,
             partitioning: None,
             partitions: Vec::new(),
+            stores_view: None,
             owner,
             comment: None,
         }
@@ -197,6 +201,11 @@ impl Table {
         partition::edit_forms(&mut self.partitions, |form| form.add_field(&column, fill.clone()));
         self.columns.push(column);
         self.last_column
+    }
+
+    /// The relation that users know its rows and indexes by.
+    pub fn shown_id(&self) -> Oid {
+        self.stores_view.unwrap_or(self.id)
     }
 
     /// The place in `columns` of the column with this number.

@@ -25,6 +25,8 @@ pub(crate) enum Space {
     /// By the id of their set.
     Pages = b'r',
     Sequences = b's',
+    /// By table and name.
+    Statistics = b'h',
     Times = b't',
     /// By the id of their pages.
     Indexes = b'x',

@@ -73,6 +73,11 @@ impl Files {
         Ok(Self { folder, store: store.clone(), cache: cache.clone(), ids, serial: new_serial() })
     }
 
+    /// What `new_id` would give.
+    pub fn next_id(&self) -> u64 {
+        self.ids.peek()
+    }
+
     /// For a run, a set of pages or a partition.
     pub fn new_id(&self) -> Result<u64> {
         self.ids.next(&self.store)

@@ -6,6 +6,7 @@
 mod commit;
 mod conflicts;
 mod definitions;
+mod history;
 mod keys;
 mod locks;
 mod lookup;
@@ -23,6 +24,7 @@ use std::sync::atomic::AtomicU32;
 use parking_lot::Mutex;
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+pub use history::{ChangedRows, RowChanges};
 pub use keys::KeyHolder;
 pub use locks::LockMode;
 pub(crate) use locks::{Locks, TransactionId};
@@ -36,6 +38,7 @@ pub use writer::Writer;
 
 use crate::catalog::{Catalog, Object, Oid, Table};
 use crate::database::{Database, Version};
+use crate::statistics_objects::Statistics;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Isolation {
@@ -158,6 +161,21 @@ impl Transaction {
         Ok(state.staging.delete(table, row_ids))
     }
 
+    /// A table's statistics objects, oldest first.
+    pub fn statistics(&self, table: &Table) -> Vec<Arc<Statistics>> {
+        self.database().statistics_objects.of(table, &self.0.state.lock().staging.statistics)
+    }
+
+    /// Creates or replaces, by table and name.
+    pub fn put_statistics(&self, object: Arc<Statistics>) {
+        let key = (object.table, object.name.clone());
+        self.0.state.lock().staging.statistics.insert(key, Some(object));
+    }
+
+    pub fn drop_statistics(&self, table: Oid, name: &str) {
+        self.0.state.lock().staging.statistics.insert((table, name.to_owned()), None);
+    }
+
     pub fn savepoint(&self) -> Savepoint {
         let state = self.0.state.lock();
         Savepoint { staging: state.staging.clone(), locks: state.locks.len() }
@@ -185,6 +203,12 @@ impl Transaction {
             true => Ok(()),
             false => commit::commit(self.database(), &state.staging),
         };
+        let Database { statistics_objects, store, .. } = &**self.database();
+        if result.is_ok()
+            && let Err(error) = statistics_objects.commit(store, &state.staging.statistics)
+        {
+            tracing::warn!("a transaction has committed without its statistics: {error}");
+        }
         self.0.end(&mut state);
         result
     }
@@ -232,6 +256,12 @@ impl State {
             return Ok(());
         }
         if base.catalog.object(relation) != latest.catalog.object(relation) {
+            return Err(concurrent_update());
+        }
+        // A writer must know every view that it has to keep current.
+        let [known, actual] = [&base.catalog, &latest.catalog]
+            .map(|catalog| catalog.maintained_views().filter(move |view| view.reads(relation)));
+        if !known.eq(actual) {
             return Err(concurrent_update());
         }
         let Some(table) = base.catalog.table(relation).filter(|_| mode > LockMode::Insert) else {

@@ -12,6 +12,7 @@ use threescore_types::datetime;
 use crate::catalog::{Catalog, Object, Oid, Partition, PartitionId, Table, Times};
 use crate::database::Version;
 use crate::rows::{Contents, Piece, RowId, RunId, by_run, position_of, row_id, run_of};
+use crate::statistics_objects::StatisticsChanges;
 
 #[derive(Clone)]
 pub(super) struct Staging {
@@ -21,6 +22,8 @@ pub(super) struct Staging {
     pub catalog: Catalog,
     pub objects: OrdMap<Oid, ObjectChange>,
     pub partitions: OrdMap<PartitionId, PartitionChange>,
+    /// They are no part of a commit, and are stored just after it.
+    pub statistics: StatisticsChanges,
 }
 
 #[derive(Clone)]
@@ -46,7 +49,13 @@ pub(super) struct PartitionChange {
 impl Staging {
     pub fn new(base: Arc<Version>) -> Self {
         let catalog = base.catalog.clone();
-        Self { base, catalog, objects: OrdMap::new(), partitions: OrdMap::new() }
+        Self {
+            base,
+            catalog,
+            objects: OrdMap::new(),
+            partitions: OrdMap::new(),
+            statistics: OrdMap::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,23 +5,10 @@ mod plans;
 mod reruns;
 mod upkeep;
 
-use std::time::{Duration, Instant};
-
-use threescore_tests::{Client, Server};
+use threescore_tests::{Client, Server, eventually};
 
 /// Makes the tuple mover act at once.
 const EAGER_MOVER: &str = "[upkeep]\nquiet_milliseconds = 5\n";
-const PATIENCE: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
-
-/// Waits for background work to bring about what `observe` should see.
-async fn eventually(expected: &str, observe: impl AsyncFn() -> String) {
-    let deadline = Instant::now() + PATIENCE;
-    while observe().await != expected && Instant::now() < deadline {
-        tokio::time::sleep(POLL_INTERVAL).await;
-    }
-    assert_eq!(observe().await, expected);
-}
 
 async fn eventually_answers(client: &Client, query: &str, expected: &str) {
     eventually(expected, async || client.value(query).await).await;

@@ -159,6 +159,9 @@ pub fn writable_table(
     let name = &qualified.name;
     match resolve_relation(&qualified, environment).map_err(|error| error.at(position))? {
         NamedRelation::Table(table) => Ok(table),
+        NamedRelation::View(view) if view.materialized.is_some() => {
+            bail!(WrongObjectType, "cannot change materialized view \"{name}\"")
+        }
         NamedRelation::View(_) => Err(SqlError::unsupported(format!("changing view \"{name}\""))
             .hint("Change the table that the view reads.")),
         NamedRelation::Sequence(_) => bail!(WrongObjectType, "cannot change sequence \"{name}\""),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_plan::{ColumnId, Expr, Node, Plan, Scan, ScanColumn};
 use threescore_storage::{Column, KeyKind, Oid, Permission, Table, View, ViewBinding};
 use threescore_syntax::{ast, identifier, parse_query};
-use threescore_types::{Reg, Result, SqlError, SqlType, Value, bail, parse_text};
+use threescore_types::{Reg, Result, SqlError, SqlType, Value, bail, parse_text, sql_error};
 
 use crate::binder::{Binder, Level, Provenance};
 use crate::names::SYSTEM_SCHEMA;
@@ -48,7 +48,7 @@ impl Binder<'_> {
             }
             NamedRelation::View(view) => {
                 self.require_on_any(Permission::Select, view.id, &view.columns)?;
-                let relation = self.through_owner(view.owner, |binder| binder.expand_view(view))?;
+                let relation = self.through_owner(view.owner, |binder| binder.read_view(view))?;
                 self.guard_columns(view.id, &view.columns, &relation.ids());
                 let (plan, item) = self.as_item(relation, None, None)?;
                 (plan, self.as_bound(&name, item, view.id, &view.columns))
@@ -198,7 +198,29 @@ impl Binder<'_> {
         relation
     }
 
-    fn expand_view(&mut self, view: &View) -> Result<Relation> {
+    /// A materialized view that is kept current reads as its query, which the server then answers
+    /// from the stored rows. Only a snapshot is scanned here.
+    fn read_view(&mut self, view: &View) -> Result<Relation> {
+        let Some(table) = self.environment.catalog().snapshot_rows(view.id) else {
+            return self.expand_view(view);
+        };
+        if view.materialized.as_ref().is_some_and(|it| !it.populated) {
+            let name = &view.name;
+            return Err(sql_error!(
+                ObjectNotInPrerequisiteState,
+                "materialized view \"{name}\" has not been populated"
+            )
+            .hint("Use the REFRESH MATERIALIZED VIEW command."));
+        }
+        let TableScan { plan, columns, .. } = self.scan_as(table, view.name.clone());
+        let outputs = view.columns.iter().zip(columns).map(|(column, id)| {
+            self.provenance.entry(id).or_default().origin = Some((view.id, column.id));
+            Output::new(&column.name, id)
+        });
+        Ok(Relation::unordered(plan, outputs.collect()))
+    }
+
+    pub(crate) fn expand_view(&mut self, view: &View) -> Result<Relation> {
         if self.open_views.contains(&view.id) {
             let name = &view.name;
             bail!(

@@ -146,6 +146,7 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, bool)> {
         let levels = std::mem::replace(&mut self.levels, vec![Level::default()]);
+        self.protection.note_routine();
         let (id, schema) = (routine.id, routine.schema);
         self.tsql.routines.push(OpenRoutine { id, schema, variables, calls_itself: false });
         let bound = self.descend(|binder| binder.in_stored_text(Vec::new(), bind));

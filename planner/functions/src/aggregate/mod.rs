@@ -12,6 +12,7 @@ mod moments;
 mod ordered_set;
 mod reducer;
 mod split;
+mod staged;
 mod sum;
 mod variance;
 
@@ -23,6 +24,7 @@ use threescore_types::{Result, SqlError, SqlType, Value};
 use self::collect::{Collect, Finish};
 pub use self::fold::{Fold, Rows, RowsByGroup};
 pub use self::split::Split;
+pub use self::staged::Stage;
 use crate::registry::Registry;
 use crate::resolve::resolve;
 use crate::{Argument, Context, Kind};
@@ -36,6 +38,8 @@ pub struct AggregateFunction {
     pub returns: SqlType,
     /// It is called with WITHIN GROUP.
     pub ordered_set: bool,
+    /// Set if this is only one stage of that aggregate.
+    pub stage: Option<(Stage, Arc<AggregateFunction>)>,
 }
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -58,6 +62,7 @@ pub fn resolve_aggregate(name: &str, arguments: &[Argument]) -> Result<Arc<Aggre
         arguments: resolved.arguments,
         returns: resolved.results.remove(0),
         ordered_set: ordered_set::NAMES.contains(&name),
+        stage: None,
     };
     match name {
         "sum" => sum::refine(&mut function),
@@ -108,5 +113,6 @@ impl AggregateFunction {
             .or_else(|| combine::fold(self))
             .or_else(|| variance::fold(self))
             .or_else(|| moments::fold(self))
+            .or_else(|| staged::fold(self))
     }
 }

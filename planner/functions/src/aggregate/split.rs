@@ -18,7 +18,7 @@ pub struct Split {
 
 fn internal(name: &str, arguments: Vec<SqlType>, returns: &SqlType) -> Arc<AggregateFunction> {
     let (name, returns) = (name.to_owned(), returns.clone());
-    Arc::new(AggregateFunction { name, arguments, returns, ordered_set: false })
+    Arc::new(AggregateFunction { name, arguments, returns, ordered_set: false, stage: None })
 }
 
 impl AggregateFunction {

@@ -66,6 +66,7 @@ impl Estimator<'_> {
             found *= shared / left.distinct;
             has_key = true;
         }
+        let keys = self.objects.join_keys(conditions, right).unwrap_or(keys);
         let partners = right_rows * residual / keys.min(key_rows.max(widest_key));
         Matching { partners, matched: found.min(partners), has_key }
     }

@@ -3,10 +3,13 @@
 //! Beside the rows it keeps one [`Profile`] for each column, which always describes the column as
 //! the node visited last yields it.
 
+mod histogram;
 mod joins;
+mod objects;
 mod profile;
 mod sample;
 mod selectivity;
+mod value_tests;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,9 +19,11 @@ use threescore_storage::{Distribution, Reader};
 use threescore_types::Result;
 
 pub use self::joins::common_range;
+pub use self::objects::{NoStatistics, Objects, StatisticsSource};
 pub use self::profile::Profile;
 use self::profile::{Origin, Range};
 use self::selectivity::{Narrowed, is_understood};
+pub use self::value_tests::{tested_column, value_test, value_tests};
 use crate::Level;
 
 /// The guess for a set-returning call's rows, and for a recursion's rounds.
@@ -34,6 +39,7 @@ pub struct Estimator<'a> {
     pub columns: &'a mut Columns,
     reader: &'a Reader,
     pub context: &'a Context,
+    pub objects: Objects,
     level: Level,
     samples: bool,
     profiles: Vec<Profile>,
@@ -52,7 +58,16 @@ impl<'a> Estimator<'a> {
             && has_join(plan)
             && stored_rows(plan, reader) >= SAMPLED_QUERY_ROWS_MIN;
         let profiles = vec![Profile::unknown(UNKNOWN_DISTINCT); columns.count()];
-        Self { columns, reader, context, level, samples, profiles, ctes: HashMap::new() }
+        Self {
+            columns,
+            reader,
+            context,
+            level,
+            samples,
+            profiles,
+            ctes: HashMap::new(),
+            objects: Objects::default(),
+        }
     }
 
     pub fn visit(&mut self, plan: &mut Plan) -> Result<()> {
@@ -192,6 +207,7 @@ impl<'a> Estimator<'a> {
         }
         let mut narrowed = Narrowed::new();
         let mut share = self.narrow_all(&scan.filters, &mut narrowed);
+        share = self.share_by_objects(scan, rows).unwrap_or(share);
         let whole = rows <= sample::WHOLE_TABLE_ROWS_MAX;
         let mut ranges = Vec::new();
         if self.samples
@@ -232,6 +248,7 @@ impl<'a> Estimator<'a> {
     fn group(&mut self, groups: &[(ColumnId, Expr)], input_rows: f64) -> f64 {
         let profiles: Vec<Profile> = groups.iter().map(|(_, expr)| self.profile_of(expr)).collect();
         let rows = combinations(&profiles, input_rows);
+        let rows = self.objects.at_most(rows, groups.iter().map(|(_, key)| key));
         for ((id, _), profile) in groups.iter().zip(profiles) {
             let origin = Some(Origin { relation: groups[0].0, unfiltered_rows: rows, rows });
             *self.profile(*id) =

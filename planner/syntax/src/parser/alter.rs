@@ -10,6 +10,7 @@ use crate::{AlterAction, ColumnChange, Ddl, RelationKind, SequenceOptions};
 pub(super) const RELATION_KINDS: &[(&str, RelationKind)] = &[
     ("table", RelationKind::Table),
     ("view", RelationKind::View),
+    ("materialized view", RelationKind::MaterializedView),
     ("sequence", RelationKind::Sequence),
     ("index", RelationKind::Index),
 ];
@@ -59,6 +60,11 @@ impl Reader<'_> {
             && let Some(ddl) = self.alter_design(&name)?
         {
             return Ok(ddl);
+        }
+        if kind == RelationKind::MaterializedView
+            && let Some(refill) = self.view_refill()
+        {
+            return Ok(Ddl::RefillView { name, refill });
         }
         let actions = if self.eat("rename") {
             vec![self.rename()?]

@@ -26,7 +26,6 @@ pub(super) const UNSUPPORTED_OBJECTS: &[&str] = &[
     "function",
     "language",
     "large object",
-    "materialized view",
     "operator",
     "policy",
     "procedural language",

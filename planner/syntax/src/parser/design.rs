@@ -69,7 +69,7 @@ impl Reader<'_> {
         })
     }
 
-    fn distribution(&mut self) -> Result<DistributionOption> {
+    pub(super) fn distribution(&mut self) -> Result<DistributionOption> {
         if self.eat("hash") {
             return self.tuple(Self::name).map(DistributionOption::Hash);
         }
@@ -225,6 +225,15 @@ impl Reader<'_> {
             DesignChange::Merge(Box::new(self.parenthesized(Self::expression)?))
         } else if self.eat("switch") {
             DesignChange::Switch(Box::new(self.switch()?))
+        } else if self.at_nth(2, "distribution")
+            && *self.peek_nth(1) == Token::LParen
+            && self.eat("set")
+        {
+            DesignChange::Distribute(self.parenthesized(|reader| {
+                reader.expect("distribution")?;
+                reader.expect_token(&Token::Eq)?;
+                reader.distribution()
+            })?)
         } else {
             return Ok(None);
         };

@@ -18,6 +18,7 @@ mod routine;
 mod script;
 mod session;
 mod table;
+mod tuning;
 mod utility;
 mod with;
 
@@ -42,7 +43,6 @@ const UNSUPPORTED_COMMANDS: &[&str] = &[
     "listen",
     "load",
     "notify",
-    "refresh materialized view",
     "reindex",
     "security label",
     "prepare transaction",
@@ -85,6 +85,9 @@ impl From<Ddl> for Statement {
 
 impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
+        if let Some(statement) = self.tuning_statement()? {
+            return Ok(statement);
+        }
         if self.at_query_or_dml() {
             return self.query_or_dml();
         }

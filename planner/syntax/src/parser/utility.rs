@@ -122,7 +122,7 @@ impl Reader<'_> {
         Ok(Statement::Explain(Box::new(explain)))
     }
 
-    fn explainable(&mut self) -> Result<Statement> {
+    pub(super) fn explainable(&mut self) -> Result<Statement> {
         if !self.at_any(&["execute", "declare", "create"]) {
             return self.query_or_dml();
         }

@@ -1,6 +1,6 @@
 //! Statements that change the catalog of one database.
 
-use super::{Role, Written};
+use super::{CreateMaterializedView, Role, StatisticsStatement, ViewRefill, Written};
 use crate::ast;
 
 #[derive(Debug, Clone)]
@@ -14,6 +14,12 @@ pub enum Ddl {
     CreateTable(CreateTable),
     CreateTableAs(CreateTableAs),
     CreateView(CreateView),
+    CreateMaterializedView(CreateMaterializedView),
+    RefillView {
+        name: ast::ObjectName,
+        refill: ViewRefill,
+    },
+    Statistics(StatisticsStatement),
     CreateSequence {
         target: NewRelation,
         options: SequenceOptions,
@@ -69,6 +75,7 @@ pub enum Ddl {
 pub enum RelationKind {
     Table,
     View,
+    MaterializedView,
     Sequence,
     Index,
 }
@@ -338,6 +345,7 @@ impl RelationKind {
         match self {
             Self::Table => "table",
             Self::View => "view",
+            Self::MaterializedView => "materialized view",
             Self::Sequence => "sequence",
             Self::Index => "index",
         }
@@ -353,6 +361,12 @@ impl Ddl {
             Self::CreateTable(_) => "CREATE TABLE".into(),
             Self::CreateTableAs(_) => "CREATE TABLE AS".into(),
             Self::CreateView(_) => "CREATE VIEW".into(),
+            Self::CreateMaterializedView(_) => "CREATE MATERIALIZED VIEW".into(),
+            Self::RefillView { refill: ViewRefill::Refresh { .. }, .. } => {
+                "REFRESH MATERIALIZED VIEW".into()
+            }
+            Self::RefillView { .. } => "ALTER MATERIALIZED VIEW".into(),
+            Self::Statistics(statement) => statement.command().into(),
             Self::CreateSequence { .. } => "CREATE SEQUENCE".into(),
             Self::CreateRoutine(routine) => routine.command(),
             Self::DropRoutines { functions: true, .. } => "DROP FUNCTION".into(),

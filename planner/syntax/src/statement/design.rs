@@ -43,6 +43,8 @@ pub enum DesignChange {
     Split(Box<ast::Expr>),
     Merge(Box<ast::Expr>),
     Switch(Box<Switch>),
+    /// ALTER TABLE ... SET (DISTRIBUTION = ...).
+    Distribute(super::DistributionOption),
     /// RENAME OBJECT, with the new name.
     Rename(String),
     /// ALTER SCHEMA ... TRANSFER, with the schema.

@@ -5,6 +5,7 @@ mod design;
 mod dml;
 mod script;
 mod security;
+mod tuning;
 mod utility;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use design::*;
 pub use dml::*;
 pub use script::*;
 pub use security::*;
+pub use tuning::*;
 pub use utility::*;
 
 use crate::{Source, ast};
@@ -78,6 +80,8 @@ pub enum Statement {
     /// Nothing can be listened to, so there is never anything to stop.
     Unlisten,
     Explain(Box<Explain>),
+    /// EXPLAIN WITH_RECOMMENDATIONS, of whatever EXPLAIN takes.
+    Recommend(Box<Written<Statement>>),
     Dbcc(Dbcc),
     IdentityInsert {
         table: ast::ObjectName,

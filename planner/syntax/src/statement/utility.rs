@@ -5,8 +5,28 @@ use crate::ast;
 
 #[derive(Debug, Clone)]
 pub enum DatabaseStatement {
-    Create { name: String, owner: Option<Role>, collation: Option<String> },
-    Drop { name: String, if_exists: bool, force: bool },
+    Create {
+        name: String,
+        owner: Option<Role>,
+        collation: Option<String>,
+    },
+    Drop {
+        name: String,
+        if_exists: bool,
+        force: bool,
+    },
+    /// ALTER DATABASE ... SET. Without a name it is CURRENT.
+    Switch {
+        name: Option<String>,
+        switch: DatabaseSwitch,
+        on: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DatabaseSwitch {
+    AutoCreateStatistics,
+    ResultSetCaching,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -169,7 +169,8 @@ impl Run<'_> {
         let response = self.session.run(parsed, self.parameters.clone(), self.client).await?;
         let (mut last, mut count) = (Vec::new(), 0);
         if let Some(mut table) = response.table {
-            while let Some(batch) = table.rows.next(usize::MAX).await? {
+            let note = |error: &_| response.tracker.iter().for_each(|it| it.request.fail(error));
+            while let Some(batch) = table.rows.next(usize::MAX).await.inspect_err(note)? {
                 let typed = batch.columns().iter().zip(table.columns.iter());
                 let row = batch.num_rows() - 1;
                 last = typed

@@ -113,7 +113,7 @@ fn relation(scope: &Scope, arguments: Arguments) -> Result<Option<Subject>> {
         return Ok(Some(Subject::BuiltIn("r")));
     }
     let id = match scope.class(id).map(|class| class.kind) {
-        Some(ClassKind::Index(index)) => index.table.id,
+        Some(ClassKind::Index(index)) => index.table.shown_id(),
         _ => id,
     };
     Ok(scope.catalog.object(id).map(|_| Subject::Stored(vec![Target::Object(id)])))

@@ -35,6 +35,7 @@ pub enum ClassKind<'a> {
 impl<'a> Class<'a> {
     fn stored(object: &'a Object) -> Option<Self> {
         let (owner, comment, kind) = match object {
+            Object::Table(table) if table.stores_view.is_some() => return None,
             Object::Table(table) => (table.owner, &table.comment, ClassKind::Table(table)),
             Object::View(view) => (view.owner, &view.comment, ClassKind::View(view)),
             Object::Sequence(it) => (it.owner, &it.comment, ClassKind::Sequence(it)),
@@ -66,10 +67,17 @@ impl<'a> Class<'a> {
         match self.kind {
             ClassKind::Table(_) => 'r',
             ClassKind::System(view) if view.oid < FIRST_BUILT_IN_VIEW => 'r',
+            ClassKind::View(view) if view.materialized.is_some() => 'm',
             ClassKind::View(_) | ClassKind::System(_) => 'v',
             ClassKind::Sequence(_) => 'S',
             ClassKind::Index(_) => 'i',
         }
+    }
+
+    /// False for a materialized view after DISABLE or WITH NO DATA.
+    pub fn is_populated(&self) -> bool {
+        let ClassKind::View(view) = self.kind else { return true };
+        view.materialized.as_ref().is_none_or(|it| it.populated)
     }
 
     pub fn table(&self) -> Option<&'a Table> {
@@ -119,9 +127,14 @@ impl Scope<'_> {
     pub(in crate::system) fn stored_classes(&self) -> impl Iterator<Item = Class<'_>> {
         let visible = self.catalog.objects().filter(|object| self.access.can_see(object));
         visible.filter_map(Class::stored).flat_map(|class| {
-            let indexes = class.table().into_iter().flat_map(IndexOf::all).map(Class::index);
+            let indexes = self.indexed(class).into_iter().flat_map(IndexOf::all).map(Class::index);
             std::iter::once(class).chain(indexes)
         })
+    }
+
+    /// The table that has a class's indexes.
+    pub(in crate::system) fn indexed<'a>(&'a self, class: Class<'a>) -> Option<&'a Table> {
+        class.table().or_else(|| self.catalog.snapshot_rows(class.id).map(|table| &**table))
     }
 
     pub(in crate::system) fn class(&self, id: Oid) -> Option<Class<'_>> {
@@ -132,7 +145,7 @@ impl Scope<'_> {
             return Class::system(view);
         }
         let Relation::Index { table, .. } = self.catalog.relation(id)? else { return None };
-        let table = self.class(table.id)?.table()?;
+        let table = self.indexed(self.class(table.shown_id())?)?;
         IndexOf::all(table).find(|index| index.id == id).map(Class::index)
     }
 

@@ -96,7 +96,7 @@ fn register_statistics(views: &mut Views) {
     }});
     views.add(
         view! { pg_catalog.pg_stat_user_indexes = 12192, |scope| for index in indexes(scope) => {
-            relid: oid = index.table.id,
+            relid: oid = index.table.shown_id(),
             indexrelid: oid = index.id,
             schemaname: name = scope.namespace_name(index.table.schema),
             relname: name = index.table.name,

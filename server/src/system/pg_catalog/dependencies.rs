@@ -161,7 +161,7 @@ fn of_index(found: &mut Dependencies, index: IndexOf) {
         Some(constraint) => found.extend([(address, (PG_CONSTRAINT, constraint.id, 0), INTERNAL)]),
         None => {
             let columns: Vec<_> = index.columns().iter().map(|part| part.column).collect();
-            depend(found, address, (index.table.id, &columns), AUTOMATIC);
+            depend(found, address, (index.table.shown_id(), &columns), AUTOMATIC);
         }
     }
 }

@@ -33,13 +33,14 @@ pub fn register(views: &mut Views) {
 }
 
 pub fn indexes<'a>(scope: &'a Scope) -> impl Iterator<Item = IndexOf<'a>> {
-    scope.tables().flat_map(|table| IndexOf::all(table))
+    let snapshots = scope.views().filter_map(|view| scope.catalog.snapshot_rows(view.id));
+    scope.tables().chain(snapshots).flat_map(|table| IndexOf::all(table))
 }
 
 fn pg_index() -> SystemView {
     view! { pg_catalog.pg_index = 2610, |scope| for index in indexes(scope) => {
         indexrelid: oid = index.id,
-        indrelid: oid = index.table.id,
+        indrelid: oid = index.table.shown_id(),
         indnatts: int2 = index.columns().len(),
         indnkeyatts: int2 = index.columns().len(),
         indisunique: bool = index.key().is_some(),

@@ -26,7 +26,7 @@ pub fn register(views: &mut Views) {
         tablename: name = class.name,
         tableowner: name = scope.role_name(class.owner),
         tablespace: name,
-        hasindexes: bool = has_index(class),
+        hasindexes: bool = has_index(scope, class),
         hasrules: bool = false,
         hastriggers: bool = class.table().is_some_and(|table| in_foreign_key(scope, table)),
         rowsecurity: bool = false,
@@ -52,7 +52,7 @@ fn pg_class() -> SystemView {
         reltuples: float4 = class.table().and_then(|it| scope.row_count(it)).map_or(-1.0, |it| it as f64),
         relallvisible: int4 = 0,
         reltoastrelid: oid = 0,
-        relhasindex: bool = has_index(class),
+        relhasindex: bool = has_index(scope, class),
         relisshared: bool = false,
         relpersistence: char = if scope.is_temporary(class.schema) { 't' } else { 'p' },
         relkind: char = class.letter(),
@@ -63,7 +63,7 @@ fn pg_class() -> SystemView {
         relhassubclass: bool = false,
         relrowsecurity: bool = false,
         relforcerowsecurity: bool = false,
-        relispopulated: bool = true,
+        relispopulated: bool = class.is_populated(),
         relreplident: char = if class.table().is_some() { 'd' } else { 'n' },
         relispartition: bool = false,
         relrewrite: oid = 0,
@@ -88,8 +88,8 @@ fn register_views(views: &mut Views) {
             matviewname: name = class.name,
             matviewowner: name = scope.role_name(class.owner),
             tablespace: name,
-            hasindexes: bool = has_index(class),
-            ispopulated: bool = true,
+            hasindexes: bool = has_index(scope, class),
+            ispopulated: bool = class.is_populated(),
             definition: text = view_definition(scope, class)?,
         }},
     );
@@ -140,8 +140,8 @@ fn of_kind<'a>(scope: &'a Scope, letter: char) -> impl Iterator<Item = Class<'a>
     scope.classes().filter(move |class| class.letter() == letter)
 }
 
-fn has_index(class: Class) -> bool {
-    class.table().is_some_and(|table| IndexOf::all(table).next().is_some())
+fn has_index(scope: &Scope, class: Class) -> bool {
+    scope.indexed(class).is_some_and(|table| IndexOf::all(table).next().is_some())
 }
 
 /// PostgreSQL enforces these by triggers, so `psql` and `pg_dump` look for them only on a table
@@ -163,6 +163,7 @@ fn class_acl(scope: &Scope, class: Class) -> Option<Vec<String>> {
 fn options(class: Class) -> Option<Vec<String>> {
     let options = match class.kind {
         ClassKind::Table(table) => table_options(table),
+        ClassKind::View(view) => crate::materialized::views::view_options(view),
         ClassKind::Index(index) => index.options(),
         _ => return None,
     };

@@ -20,6 +20,7 @@ impl<'a> SysObject<'a> {
     /// The object, if it is of a kind that Synapse has, and then its key constraints.
     pub fn all_of(object: &'a Object) -> Vec<Self> {
         let (kind, owner, schema) = match object {
+            Object::Table(it) if it.stores_view.is_some() => return Vec::new(),
             Object::Table(it) => (("U", "USER_TABLE"), it.owner, it.schema),
             Object::View(it) => (("V", "VIEW"), it.owner, it.schema),
             Object::Routine(it) => {
@@ -122,6 +123,8 @@ pub(super) fn register(views: &mut Views) {
         create_date: timestamp = database.created,
         collation_name: sysname = super::types::collation_name(database.collation.as_deref(), None),
         state_desc: text = "ONLINE",
+        is_auto_create_stats_on: int4 = database.switches.auto_create_statistics,
+        is_result_set_caching_on: int4 = database.switches.result_set_caching,
         is_read_committed_snapshot_on: int4 = true,
     }});
 }

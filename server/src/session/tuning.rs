@@ -1,0 +1,253 @@
+//! A session's commands for statistics, the result cache and materialized views, DDL aside.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use threescore_binder::{NamedRelation, Parameters, QualifiedName, resolve_relation};
+use threescore_storage::{Permission, Statistics, Table};
+use threescore_syntax::{DatabaseSwitch, Dbcc, MaintenanceTarget, Source, Statement, Written};
+use threescore_types::{Result, SqlError, SqlType, Value, array_of, bail, sql_error};
+use threescore_wire::{Client, Column, Formats};
+
+use super::Session;
+use super::explain::query_of;
+use super::response::{Columns, Response, Tag, text_columns};
+use super::tables::resolve;
+use crate::context::StatementContext;
+use crate::dml::batch_of;
+use crate::security::Securable;
+use crate::statistics::{self, Part, ResultSet};
+use crate::{advisor, materialized};
+
+pub(super) const DBCC_COMMANDS: [&str; 4] = [
+    "dropresultsetcache",
+    "pdw_showmaterializedviewoverhead",
+    "show_statistics",
+    "showresultcachespaceused",
+];
+
+const CACHE_SPACE: [(&str, SqlType); 4] = [
+    ("reserved_space", SqlType::Int8),
+    ("data_space", SqlType::Int8),
+    ("index_space", SqlType::Int8),
+    ("unused_space", SqlType::Int8),
+];
+const OVERHEAD: [(&str, SqlType); 4] = [
+    ("object_id", SqlType::Int4),
+    ("base_view_rows", SqlType::Int8),
+    ("total_rows", SqlType::Int8),
+    ("overhead_ratio", SqlType::Float8),
+];
+
+pub(super) fn recommendation_columns() -> Columns {
+    text_columns(&["explain"])
+}
+
+impl Session {
+    pub(super) fn switch_database(
+        &self,
+        name: Option<&str>,
+        switch: DatabaseSwitch,
+        on: bool,
+    ) -> Result<()> {
+        let (server, name) = (&self.state.server, name.unwrap_or(&self.state.database));
+        server.warehouse.alter_database(name, |database| match switch {
+            DatabaseSwitch::AutoCreateStatistics => database.switches.auto_create_statistics = on,
+            DatabaseSwitch::ResultSetCaching => database.switches.result_set_caching = on,
+        })?;
+        if let Some(database) =
+            server.warehouse.database(name).filter(|it| !it.switches.result_set_caching)
+        {
+            server.result_cache.clear(database.id);
+        }
+        Ok(())
+    }
+
+    /// With no targets, every table that the session can reach.
+    pub(super) async fn analyze(&mut self, targets: &[MaintenanceTarget]) -> Result<()> {
+        let context = &self.statement_context(Parameters::none())?;
+        let catalog = context.transaction.catalog();
+        let is_reachable = |table: &&Arc<Table>| {
+            Some(table.schema) == context.transaction.temporary_schema()
+                || catalog.schema(table.schema).is_some_and(|schema| !schema.temporary)
+        };
+        for table in catalog.tables().filter(|_| targets.is_empty()).filter(is_reachable) {
+            statistics::analyze(context, table, &[]).await?;
+        }
+        for MaintenanceTarget { table, columns } in targets {
+            let Some(table) = table_of(context, &resolve(context, table)?) else { continue };
+            let number = |name: &String| {
+                table.column_named(name).map(|column| column.id).ok_or_else(|| {
+                    let relation = &table.name;
+                    sql_error!(
+                        UndefinedColumn,
+                        "column \"{name}\" of relation \"{relation}\" does not exist"
+                    )
+                })
+            };
+            let numbers = columns.iter().map(number).collect::<Result<Vec<_>>>()?;
+            statistics::analyze(context, &table, &numbers).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn recommend(
+        &mut self,
+        statement: &Written<Statement>,
+        source: &Source,
+        parameters: Parameters,
+    ) -> Result<Response> {
+        let context = &mut self.statement_context(parameters)?;
+        let (query, heading) = query_of(context, &statement.tree, source)?;
+        context.security().require_plan_visible()?;
+        let xml = advisor::explain_with_recommendations(
+            context,
+            query,
+            &statement.text,
+            heading.is_none(),
+        )?;
+        Response::text("EXPLAIN", recommendation_columns(), vec![vec![xml]])
+    }
+
+    /// Runs one of [`DBCC_COMMANDS`].
+    pub(super) async fn tuning_dbcc(
+        &mut self,
+        dbcc: &Dbcc,
+        client: &mut Client,
+    ) -> Result<Response> {
+        let context = &self.statement_context(Parameters::none())?;
+        let (cache, database) = (&self.state.server.result_cache, self.state.database_id);
+        match dbcc.command.as_str() {
+            "show_statistics" => show_statistics(context, dbcc, client).await,
+            "dropresultsetcache" => {
+                let [] = arguments(dbcc)?;
+                cache.clear(database);
+                Ok(Response::done("DBCC"))
+            }
+            "showresultcachespaceused" => {
+                let ([], space) = (arguments(dbcc)?, cache.space(database));
+                let [data, keys] = [space.data, space.keys].map(|bytes| bytes.div_ceil(1024));
+                let reserved = space.reserved.div_ceil(1024).max(data + keys);
+                let row =
+                    [reserved, data, keys, reserved - data - keys].map(|it| Value::Int(it as i64));
+                respond(context, ResultSet { columns: CACHE_SPACE.into(), rows: vec![row.into()] })
+            }
+            _ => show_overhead(context, dbcc).await,
+        }
+    }
+
+    pub(super) fn tuning_dbcc_columns(&mut self, dbcc: &Dbcc) -> Result<Option<Columns>> {
+        let columns = match dbcc.command.as_str() {
+            "dropresultsetcache" => return Ok(None),
+            "showresultcachespaceused" => CACHE_SPACE.into(),
+            "pdw_showmaterializedviewoverhead" => OVERHEAD.into(),
+            _ => {
+                let context = &self.statement_context(Parameters::none())?;
+                let (table, object) = shown_object(context, dbcc)?;
+                let [part] = Part::named(&dbcc.options)?[..] else {
+                    return Err(SqlError::unsupported(
+                        "more than one result of a prepared statement",
+                    )
+                    .hint("Add WITH STAT_HEADER, WITH DENSITY_VECTOR or WITH HISTOGRAM."));
+                };
+                part.of(&object, &table, &context.functions().style.time_zone)?.columns
+            }
+        };
+        Ok(Some(described(&columns)))
+    }
+}
+
+fn arguments<const N: usize>(dbcc: &Dbcc) -> Result<&[Vec<String>; N]> {
+    let command = dbcc.command.to_uppercase();
+    if let Some(option) = dbcc.options.first().filter(|_| dbcc.command != "show_statistics") {
+        bail!(SyntaxError, "unrecognized DBCC {command} option \"{option}\"");
+    }
+    let given = dbcc.arguments.len();
+    (dbcc.arguments.as_slice().try_into())
+        .map_err(|_| sql_error!(SyntaxError, "DBCC {command} takes {N} arguments, not {given}"))
+}
+
+fn relation(context: &StatementContext, name: &[String]) -> Result<NamedRelation> {
+    let environment = context.environment();
+    resolve_relation(&QualifiedName::from_parts(name, &environment)?, &environment)
+}
+
+/// The table that can have statistics for a relation.
+fn table_of(context: &StatementContext, relation: &NamedRelation) -> Option<Arc<Table>> {
+    let catalog = context.transaction.catalog();
+    catalog.table(relation.id()).or_else(|| catalog.snapshot_rows(relation.id())).cloned()
+}
+
+fn shown_object(context: &StatementContext, dbcc: &Dbcc) -> Result<(Arc<Table>, Statistics)> {
+    let [name, target] = arguments(dbcc)?;
+    let (relation, target) = (relation(context, name)?, target.join("."));
+    let Some(table) = table_of(context, &relation) else {
+        bail!(WrongObjectType, "\"{}\" is not a table", name.join("."));
+    };
+    let rights = context.rights();
+    if !(rights.sees_all_of(table.id)
+        || rights.has(Permission::Control, Securable::Object(relation.id())))
+    {
+        return Err(rights.refusal(Permission::Select, Securable::Object(relation.id())).detail(
+            "Statistics show values, so they take the right to see every row and column.",
+        ));
+    }
+    let objects = statistics::with_indexes(context, &table)?;
+    let column = table.column_named(&target).map(|column| column.id);
+    let leading =
+        |object: &&Statistics| object.columns.first().map(|it| it.0) == column && column.is_some();
+    let object = statistics::named(&objects, &table, &target).or_else(|error| {
+        objects.iter().filter(leading).min_by_key(|it| it.conditions.len()).ok_or(error)
+    });
+    Ok((Arc::clone(&table), object?.clone()))
+}
+
+/// Sends all results but the last at once, as a [`Response`] has room for one.
+async fn show_statistics(
+    context: &StatementContext,
+    dbcc: &Dbcc,
+    client: &mut Client,
+) -> Result<Response> {
+    let (parts, (table, mut object)) = (Part::named(&dbcc.options)?, shown_object(context, dbcc)?);
+    if object.findings.updated == 0 {
+        object = Statistics::clone(&*statistics::build(context, &table, object).await?);
+    }
+    let (zone, formats) = (&context.functions().style.time_zone, Formats::default());
+    let mut last = Response::done("DBCC");
+    for part in parts {
+        if let Some(columns) = last.columns() {
+            client.outbox().row_description(columns, &formats);
+            last.send(usize::MAX, &formats, client).await?;
+            client.outbox().command_complete("DBCC");
+        }
+        last = respond(context, part.of(&object, &table, zone)?)?;
+    }
+    Ok(last)
+}
+
+async fn show_overhead(context: &StatementContext, dbcc: &Dbcc) -> Result<Response> {
+    let [name] = arguments(dbcc)?;
+    let view = match relation(context, name)? {
+        NamedRelation::View(view) if view.materialized.is_some() => view,
+        _ => bail!(WrongObjectType, "\"{}\" is not a materialized view", name.join(".")),
+    };
+    let (groups, rows) = materialized::overhead(context, &view).await?;
+    let mut row = Vec::from([view.id.into(), groups, rows].map(|it| Value::Int(it as i64)));
+    row.push(Value::Float(rows as f64 / groups.max(1) as f64));
+    respond(context, ResultSet { columns: OVERHEAD.into(), rows: vec![row] })
+}
+
+fn described(columns: &[(&str, SqlType)]) -> Columns {
+    columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect()
+}
+
+fn respond(context: &StatementContext, ResultSet { columns, rows }: ResultSet) -> Result<Response> {
+    let arrays = columns
+        .iter()
+        .enumerate()
+        .map(|(at, (_, ty))| array_of(rows.iter().map(|row| &row[at]), ty));
+    let batches =
+        stream::iter([batch_of(arrays.collect::<Result<_>>()?, rows.len())]).boxed_local();
+    let style = context.functions().style.clone();
+    Ok(Response::rows(Tag::Fixed("DBCC".to_owned()), described(&columns), batches, style))
+}
