@@ -115,16 +115,17 @@ pub struct Prepared {
 impl Prepared {
     /// Starts the query. Dropping the stream stops it.
     pub fn run(&self) -> Result<BatchStream> {
+        let session = self.root.run.functions.session.clone();
+        let screen = move |error| session.screen(error);
         if self.is_brief && self.root.partitions == 1 {
             // Handing this to another thread would cost more than the work.
-            return Ok(self.root.stream(0));
+            return Ok(self.root.stream(0).map_err(screen).boxed());
         }
         let stop = StopOnDrop(self.root.run.clone());
         let batches = lanes::gather(&self.root).inspect(move |_| {
             let _owned_by_the_stream = &stop;
         });
-        let session = self.root.run.functions.session.clone();
-        Ok(batches.map_err(move |error| session.screen(error)).boxed())
+        Ok(batches.map_err(screen).boxed())
     }
 
     pub fn movements(&self) -> Vec<Movement> {

@@ -20,7 +20,7 @@ struct Source {
 impl Generator {
     pub fn large_query(&mut self) -> String {
         let types = self.printable_types(3);
-        let rows = match self.between(0, 9) {
+        let rows = match self.between(0, 11) {
             0 => {
                 let operator = self.pick(&["UNION", "UNION ALL", "INTERSECT", "EXCEPT ALL"]);
                 let [left, right] = [0, 0].map(|depth| self.large_select(&types, depth, None));
@@ -37,6 +37,7 @@ impl Generator {
                 let select = self.large_select(&types, 1, Some(&reader));
                 format!("WITH shared AS (SELECT * FROM {} AS q) {select}", shared.sql)
             }
+            3..=5 => self.report(&types),
             _ => self.large_select(&types, 1, None),
         };
         digest(&query_columns("q", &types), &format!("({rows})"))
@@ -49,6 +50,61 @@ impl Generator {
         let sql = self.update_or_delete(table, source, &own);
         let sql = format!("{sql} AND target.id % 40 = {}", self.between(0, 39));
         Statement::Change { sql, check: digest(&table_columns("q"), table), is_large: true }
+    }
+
+    /// Facts summed up by the columns of dimensions, which invites aggregating before joining.
+    fn report(&mut self, types: &[Type]) -> String {
+        let facts = Scope::default().with(table_columns("facts"));
+        let mut from = format!("{} AS facts", self.pick(&["large", "medium", "medium"]));
+        let mut labels = Vec::new();
+        for _ in 0..self.between(1, 2) {
+            let (table, alias) = (self.pick(&["t3", "t5", "medium"]), self.name("r"));
+            let kind = self.pick(&["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN"]);
+            let key = self.pick(&["a", "c", "c", "u", "n"]);
+            let partner = if table == "medium" { "id" } else { self.pick(&["id", "a", "n"]) };
+            from += &format!(" {kind} {table} AS {alias} ON facts.{key} = {alias}.{partner}");
+            labels.extend(table_columns(&alias));
+        }
+        let labels = Scope::default().with(labels);
+        if self.chance(0.3) {
+            let rows = self.pick(&[&facts, &labels]);
+            from += &format!(" WHERE {}", self.predicate(rows, 0));
+        }
+        let mut keys = self.list(1, 2, |this| this.pick(&labels.local).sql);
+        if self.chance(0.3) {
+            keys += &format!(", facts.{}", self.pick(&["s", "h", "f", "i", "p", "d"]));
+        }
+        let items: Vec<String> = ((1..).zip(types))
+            .map(|(at, ty)| format!("{} AS c{at}", self.measure(&facts, &labels, *ty)))
+            .collect();
+        let rollup = self.pick(&["", "", "ROLLUP "]);
+        format!("SELECT {} FROM {from} GROUP BY {rollup}({keys})", items.join(", "))
+    }
+
+    fn measure(&mut self, facts: &Scope, labels: &Scope, ty: Type) -> String {
+        let [x, y] = [ty, ty].map(|ty| self.leaf(facts, ty));
+        let (chosen, extreme) = (self.predicate(labels, 0), self.pick(&["min", "max"]));
+        let x = match self.between(0, 5) {
+            0 => format!("CASE WHEN {chosen} THEN {x} END"),
+            1 => format!("CASE WHEN {chosen} THEN {x} ELSE {y} END"),
+            2 => format!("coalesce({x}, {y})"),
+            _ => x,
+        };
+        let filter = match self.between(0, 5) {
+            0 => format!(" FILTER (WHERE {chosen})"),
+            1 => format!(" FILTER (WHERE {})", self.predicate(facts, 0)),
+            _ => String::new(),
+        };
+        match (ty, self.between(0, 4)) {
+            (Type::Boolean, _) => format!("bool_or({x}){filter}"),
+            (Type::Integer, 0) => format!("count(*){filter}"),
+            (Type::Integer, 1) => format!("count({x}){filter}"),
+            (Type::Integer, 2) => format!("floor(avg({x}){filter})::bigint"),
+            (Type::Numeric, 0 | 1) => format!("round(avg({x}){filter}, 2)"),
+            (Type::Integer | Type::Numeric | Type::Float, ..=3) => format!("sum({x}){filter}"),
+            (_, 4) => format!("{extreme}({}){filter}", self.leaf(labels, ty)),
+            _ => format!("{extreme}({x}){filter}"),
+        }
     }
 
     /// Joins one to three sources, which are all the `shared` one if there is that.
