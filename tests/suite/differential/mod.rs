@@ -23,6 +23,7 @@ mod rig;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use futures::{StreamExt, future, stream};
 use threescore_tests::{Oracle, Server};
 
 use self::data::{LAYOUTS, SmallRows};
@@ -47,26 +48,28 @@ async fn generated_queries_get_the_answers_of_postgresql() {
     let wanted = setting("THREESCORE_QUERIES", DEFAULT_QUERIES);
     let large = setting("THREESCORE_LARGE_PER_THOUSAND", DEFAULT_LARGE_PER_THOUSAND);
     let (oracle, server) = (Oracle::start(), Server::start());
-    let rig = Rig::new(&oracle, &server).await;
+    let large_share = large as f64 / 1000.0;
+    let rig = &Rig::new(&oracle, &server).await;
     let mut generator = Generator::new(seed);
     let (mut compared, mut refused) = (0, BTreeMap::<String, u64>::new());
     let (mut differences, mut script) = (Vec::new(), String::new());
     while compared < wanted && differences.len() < DIFFERENCES_MAX {
         let (rows, earlier) = (SmallRows::new(&mut generator), differences.len());
         rig.load(&rows).await;
-        for turn in 0..STATEMENTS_PER_DATA_SET {
-            let statement = generator.statement(large as f64 / 1000.0);
-            match rig.expected(&statement).await {
-                Ok(expected) => {
-                    compared += 1;
-                    differences.extend(rig.difference(&statement, &expected, turn).await);
-                }
-                Err(state) => *refused.entry(state).or_default() += 1,
-            }
-            if compared == wanted || differences.len() == DIFFERENCES_MAX {
-                break;
-            }
-        }
+        let statements = (0..STATEMENTS_PER_DATA_SET).map(|_| generator.statement(large_share));
+        let accepted = stream::iter(statements)
+            .then(|statement| async move { (rig.expected(&statement).await, statement) })
+            .filter_map(|(expected, statement)| {
+                let expected = expected.map_err(|state| *refused.entry(state).or_default() += 1);
+                future::ready(expected.ok().map(|expected| (statement, expected)))
+            });
+        let outcomes: Vec<_> = (accepted.take((wanted - compared) as usize).enumerate())
+            .map(|(turn, (statement, expected))| rig.difference(statement, expected, turn))
+            .buffered(LAYOUTS.len())
+            .collect()
+            .await;
+        compared += outcomes.len() as u64;
+        differences.extend(outcomes.into_iter().flatten());
         let differing = differences.len();
         println!(
             "seed {seed}: {compared} compared, {differing} differ; refused by PostgreSQL: {refused:?}"

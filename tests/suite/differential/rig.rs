@@ -3,6 +3,7 @@
 use std::fmt;
 
 use threescore_tests::{Answer, Client, Oracle, Server, describe};
+use tokio::sync::Mutex;
 use tokio_postgres::Error;
 
 use super::data::{self, LAYOUTS, SmallRows};
@@ -16,8 +17,13 @@ const POSTGRES_SETUP: &str = "CREATE INDEX ON large (id); CREATE INDEX ON medium
 
 pub struct Rig {
     postgres: Client,
-    optimized: Vec<Client>,
-    unoptimized: Vec<Client>,
+    /// One for each layout, held for a statement at a time so that no other sees its changes.
+    schemas: Vec<Mutex<Schema>>,
+}
+
+struct Schema {
+    optimized: Client,
+    unoptimized: Client,
 }
 
 pub struct Difference {
@@ -36,7 +42,7 @@ impl Rig {
         let postgres = oracle.new_database().await;
         postgres.run(&data::tables(None)).await;
         postgres.run(POSTGRES_SETUP).await;
-        let (mut optimized, mut unoptimized) = (Vec::new(), Vec::new());
+        let mut schemas = Vec::new();
         for layout in &LAYOUTS {
             let enter =
                 format!("SET search_path = {}; SET statement_timeout = '300s'", layout.name);
@@ -44,16 +50,15 @@ impl Rig {
             on.run(&format!("CREATE SCHEMA {}; {enter}", layout.name)).await;
             run_each(&on, &data::tables(Some(layout))).await;
             off.run(&format!("{enter}; SET threescore.optimizer = off")).await;
-            optimized.push(on);
-            unoptimized.push(off);
+            schemas.push(Mutex::new(Schema { optimized: on, unoptimized: off }));
         }
-        Self { postgres, optimized, unoptimized }
+        Self { postgres, schemas }
     }
 
     pub async fn load(&self, rows: &SmallRows) {
         run_each(&self.postgres, &rows.script(None)).await;
-        for (client, layout) in self.optimized.iter().zip(&LAYOUTS) {
-            run_each(client, &rows.script(Some(layout))).await;
+        for (schema, layout) in self.schemas.iter().zip(&LAYOUTS) {
+            run_each(&schema.lock().await.optimized, &rows.script(Some(layout))).await;
         }
     }
 
@@ -68,25 +73,27 @@ impl Rig {
     /// Runs the statement in two layouts, which take turns, and every other time unoptimized in one.
     pub async fn difference(
         &self,
-        statement: &Statement,
-        expected: &[String],
+        statement: Statement,
+        expected: Vec<String>,
         turn: usize,
     ) -> Option<Difference> {
-        let (sql, may_run_unoptimized) = match statement {
+        let (sql, may_run_unoptimized) = match &statement {
             Statement::Query { sql, .. } => (sql, true),
             Statement::LargeQuery(sql) => (sql, false),
             Statement::Change { sql, is_large, .. } => (sql, !is_large),
         };
-        let second = match may_run_unoptimized && (turn / LAYOUTS.len()).is_multiple_of(2) {
-            true => ("off", &self.unoptimized),
-            false => ("on", &self.optimized),
-        };
+        let second_is_unoptimized = may_run_unoptimized && (turn / LAYOUTS.len()).is_multiple_of(2);
         let mut faults = Vec::new();
-        for (offset, (optimizer, clients)) in [("on", &self.optimized), second].iter().enumerate() {
+        for (offset, is_unoptimized) in [false, second_is_unoptimized].into_iter().enumerate() {
             let layout = (turn + offset) % LAYOUTS.len();
-            let fault = match answer(&clients[layout], statement).await {
+            let schema = self.schemas[layout].lock().await;
+            let (optimizer, client) = match is_unoptimized {
+                true => ("off", &schema.unoptimized),
+                false => ("on", &schema.optimized),
+            };
+            let fault = match answer(client, &statement).await {
                 Ok(actual) if actual == expected => continue,
-                Ok(actual) => contrast(expected.to_vec(), actual),
+                Ok(actual) => contrast(expected.clone(), actual),
                 Err(error) if error.as_db_error().is_some() => describe(&error),
                 Err(error) => panic!("{sql}\nlost its connection: {}", describe(&error)),
             };
