@@ -162,7 +162,9 @@ impl Editor<'_> {
     ) -> Result<()> {
         let old = Arc::new(table.clone());
         let value = self.converted_value(&old, index, &ty, using)?;
+        // Under another collation rows have other distributions, and other keys.
         let keeps_values = old.columns[index].ty.arrow() == ty.arrow()
+            && old.columns[index].ty.collation() == ty.collation()
             && is_unchanged(&value.expr, &Expr::Column(value.layout[index]));
         if !keeps_values {
             require_unpartitioned_on(&table, &table.columns[index], "change the type of")?;

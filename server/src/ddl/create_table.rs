@@ -164,7 +164,13 @@ impl Editor<'_> {
         for (column, field) in
             result_columns(&bound.fields, &definition.columns)?.iter().zip(&bound.fields)
         {
-            table.add_column(new_column(&table, &column.name, stored_type(field))?, Value::Null);
+            let mut column = new_column(&table, &column.name, stored_type(field))?;
+            let origin = self.catalog().relation(field.table_oid);
+            let mut originals = origin.iter().flat_map(Relation::columns);
+            if let Some(original) = originals.find(|it| it.id == field.column_number && it.ty == column.ty) {
+                (column.type_name, column.collation) = (original.type_name.clone(), original.collation.clone());
+            }
+            table.add_column(column, Value::Null);
         }
         let TableOptions { distribution, storage, partition, .. } = &definition.options;
         if distribution.is_some() || storage.is_some() || partition.is_some() {

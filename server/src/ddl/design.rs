@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{RowExpressionUse, bind_row_expression};
+use threescore_binder::{QualifiedName, RowExpressionUse, bind_row_expression, find_routine};
 use threescore_storage::{
-    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Relation, Storage,
+    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission, Relation, Routine, Securable, Storage,
     Table, compare_keys,
 };
 use threescore_syntax::{
@@ -15,7 +15,7 @@ use threescore_types::{Result, SqlError, SqlType, Value, bail, format_value, sql
 use super::Editor;
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
 use super::create_table::distribution;
-use super::lookup::wrong_kind;
+use super::lookup::{is_absence, wrong_kind};
 
 impl Editor<'_> {
     pub(super) async fn change_design(&self, design: &Design) -> Result<()> {
@@ -36,10 +36,21 @@ impl Editor<'_> {
                 self.redistribute(&self.lock_table(table).await?, option).await
             }
             DesignChange::Rename(to) => self.rename_object(table, to).await,
-            DesignChange::Transfer(schema) => {
-                self.set_schema(&self.lock_relation(table, "relation").await?, schema).await
-            }
+            DesignChange::Transfer(schema) => self.transfer(table, schema).await,
         }
+    }
+
+    async fn transfer(&self, name: &ast::ObjectName, schema: &str) -> Result<()> {
+        let missing = match self.lock_relation(name, "relation").await {
+            Ok(relation) => return self.set_schema(&relation, schema).await,
+            Err(error) if is_absence(&error) => error,
+            Err(error) => return Err(error),
+        };
+        let environment = self.context.environment();
+        let routine = find_routine(&QualifiedName::new(name, &environment)?, &environment).ok_or(missing)?;
+        self.context.rights().require(Permission::Control, Securable::Object(routine.id))?;
+        let schema = self.permanent_schema(schema)?.id;
+        self.transaction().put_routine(Routine { schema, ..Routine::clone(&routine) })
     }
 
     /// Locks a table against UPDATE, DELETE and DDL, but not against inserts.

@@ -10,11 +10,12 @@
 mod policy;
 mod requests;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use threescore_types::{Result, SqlState, sql_error};
+use threescore_types::{Result, SqlError, SqlState, sql_error};
 use tokio::runtime::Runtime;
 
 pub(crate) use policy::Policy;
@@ -42,7 +43,9 @@ pub(crate) fn start(requests: Requests) -> Result<JoinHandle<()>> {
             let connection = Connection::new(database.clone());
             let visit =
                 Visit { runtime: &runtime, connection, table, is_quiet, interrupt: &interrupt };
-            match visit.run() {
+            // A fault on one table must not end the upkeep of all.
+            let outcome = catch_unwind(AssertUnwindSafe(|| visit.run()));
+            match outcome.unwrap_or_else(|_| Err(SqlError::internal("it panicked"))) {
                 Ok(()) => {}
                 Err(error) if error.state == SqlState::AdminShutdown => return,
                 Err(error) if is_contention(error.state) => database.request_visit(table, false),

@@ -88,3 +88,28 @@ async fn an_ordered_columnstore_is_skipped_by_its_order() {
         assert_eq!(client.value(query).await, "1200");
     }
 }
+
+#[tokio::test]
+async fn keys_that_ignore_case_or_are_floats_narrow_a_scan_too() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run(
+        "CREATE TABLE t (name varchar(20) COLLATE Latin1_General_CI_AS, code varchar(9), f float8)
+         WITH (DISTRIBUTION = HASH(name), PARTITION (name RANGE FOR VALUES ('NAME 5')));
+         INSERT INTO t SELECT 'Name ' || g, 'c' || g, g - 1 FROM generate_series(1, 20000) AS g;
+         CREATE INDEX by_name ON t (name); CREATE INDEX by_code ON t (code); CREATE INDEX by_f ON t (f)",
+    ).await;
+    for (filter, expected, code) in [
+        ("name = 'nAME 77'", "using by_name", "c77"),
+        ("name = 'nAME 77'", "one distribution read", "c77"),
+        ("name = 'nAME 77'", "Partitions: 1 of 2", "c77"),
+        ("name > 'NAME 9998'", "using by_name", "c9999"),
+        ("name COLLATE Latin1_General_BIN2 > 'Name 9998'", "Partitions: 2 of 2", "c9999"),
+        ("code = 'c5'", "using by_code", "c5"),
+        ("f = '-0'", "using by_f", "c1"),
+    ] {
+        let query = format!("SELECT code FROM t WHERE {filter}");
+        assert_plan(&client, &query, expected).await;
+        assert_eq!(client.value(&query).await, code);
+    }
+}

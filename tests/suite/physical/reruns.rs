@@ -41,7 +41,8 @@ struct Rerun<'a> {
     server: &'a mut Server,
     database: &'a str,
     connection: Connection,
-    /// Options for each CREATE TABLE that has none, with `{}` for its first column.
+    /// Options for each CREATE TABLE that has none, with `{}` for its first column and `...`
+    /// for boundaries.
     design: &'a str,
     disturbance: Disturbance,
 }
@@ -59,8 +60,9 @@ fn with_design(sql: &str, design: &str) -> Option<String> {
     let (column, ty) = (words.next()?, words.next()?);
     let is_plain =
         sql.ends_with(')') && !name.contains(" AS ") && !sql.contains(';') && !sql.contains("WITH");
+    let boundaries = if ty.starts_with("int") { "2, 4" } else { "" };
     (is_plain && !design.is_empty() && column != "LIKE" && ty != "json")
-        .then(|| format!("{sql} WITH ({})", design.replace("{}", column)))
+        .then(|| format!("{sql} WITH ({})", design.replace("{}", column).replace("...", boundaries)))
 }
 
 impl Rerun<'_> {
@@ -126,9 +128,9 @@ macro_rules! designs {
 
 designs! {
     columnstore_round_robin: "", Compression;
-    columnstore_hashed: "DISTRIBUTION = HASH({}), CLUSTERED COLUMNSTORE INDEX ORDER ({})", Compression;
-    columnstore_replicated: "DISTRIBUTION = REPLICATE", None;
-    heap_round_robin: "HEAP", None;
+    columnstore_hashed: "DISTRIBUTION = HASH({}), PARTITION ({} RANGE RIGHT FOR VALUES (...))", Compression;
+    columnstore_replicated: "DISTRIBUTION = REPLICATE, CLUSTERED COLUMNSTORE INDEX ORDER ({})", None;
+    heap_round_robin: "HEAP, PARTITION ({} RANGE LEFT FOR VALUES (...))", None;
     heap_hashed: "HEAP, DISTRIBUTION = HASH({})", Compression;
     heap_replicated: "HEAP, DISTRIBUTION = REPLICATE", Compression;
     clustered_round_robin: "CLUSTERED INDEX ({} DESC)", Compression;

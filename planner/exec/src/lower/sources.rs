@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use threescore_functions::comparison_key;
 use threescore_plan::{self as plan, ColumnId, ColumnSet, CteId, Expr, Plan, ScanColumn};
-use threescore_storage::{Distribution, distribution_of};
+use threescore_storage::Distribution;
 use threescore_types::{Result, SqlError, array_of};
 
 use super::placement::{KeyPart, Origin, Placement};
@@ -63,15 +63,7 @@ impl Lowering {
                     ty: table.columns[column].ty.clone(),
                     columns: places(column).map(|place| read[place]).collect(),
                 };
-                let fixed = |&column: &usize| {
-                    let value = places(column).find_map(|place| conditions.only_value(place))?;
-                    Some((value.clone(), table.columns[column].ty.clone()))
-                };
-                let only = key
-                    .iter()
-                    .map(fixed)
-                    .collect::<Option<Vec<_>>>()
-                    .map(|key| distribution_of(&key));
+                let only = access.distribution;
                 let names = key.iter().map(|&column| &table.columns[column].name).join(", ");
                 let text = format!(
                     "HASH({names}){}",

@@ -5,17 +5,15 @@
 //! true number of matches, and a wrong estimate costs one more scan at most. The scan still applies
 //! all its filters to whatever is found.
 
-use std::borrow::Cow;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use parking_lot::Mutex;
-use threescore_plan::{ColumnId, CompareOp, Expr, ScanColumn};
+use threescore_plan::{ColumnId, Expr, ScanColumn};
 use threescore_storage::{Chunk, KeyRange, Partition, Reader, Table};
 use threescore_types::{Result, SqlType, Value};
 
-use super::conditions::against_constants;
+use super::constraints::{Constraint, constraints, only_distribution, partitions_left, ranges};
 use super::{Conditions, Scan, Split};
 use crate::explain::{Detail, Label};
 use crate::keys::KeyFilter;
@@ -28,23 +26,16 @@ const BUDGET_MIN: usize = 8;
 const BUDGET_MAX: usize = 1 << 18;
 /// A lookup of fewer rows than this is tried without first asking what a scan could skip.
 const FEW_ROWS: f64 = 64.0;
-/// Of the IN lists on an index's columns, multiplied.
-const RANGES_MAX: usize = 4096;
 /// The share of the rows that a range is taken to keep, when indexes are ranked.
 const RANGE_SHARE: f64 = 0.25;
-
-/// A column of the table, compared with constants, one of which must satisfy it.
-struct Constraint {
-    column: usize,
-    op: CompareOp,
-    values: Vec<Value>,
-}
 
 pub struct Access {
     pub chunks: Vec<Arc<Chunk>>,
     /// The index that found the rows.
     pub index: Option<String>,
     pub by_join: Option<JoinLookup>,
+    /// The one that a filter on the whole hash key leaves.
+    pub distribution: Option<usize>,
     /// How many partitions are read, of how many.
     partitions: (usize, usize),
     /// The rows that minimum and maximum rule out, and the rest.
@@ -62,23 +53,11 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    fn stored(&self, place: usize) -> Option<usize> {
+    pub(super) fn stored(&self, place: usize) -> Option<usize> {
         match self.columns[place] {
             ScanColumn::Stored(column) => Some(column),
             ScanColumn::RowId => None,
         }
-    }
-
-    fn constraints(&self) -> Vec<Constraint> {
-        let constraint = |filter: &Expr| {
-            let (id, op, values) = match filter {
-                Expr::IsNull(operand) => (operand.as_column()?, CompareOp::Eq, vec![Value::Null]),
-                other => against_constants(other)?,
-            };
-            let column = self.stored(self.ids.iter().position(|it| *it == id)?)?;
-            Some(Constraint { column, op, values })
-        };
-        self.filters.iter().filter_map(constraint).collect()
     }
 
     /// The chunks that may have a match, and the rows of the others.
@@ -101,10 +80,10 @@ fn budget_for(rows: usize) -> usize {
 
 impl Access {
     pub fn choose(reader: &Reader, request: &Request) -> Result<Self> {
-        let (table, constraints) = (request.table, request.constraints());
+        let (table, constraints) = (request.table, constraints(request));
         let partitions = partitions_left(table, &constraints);
         let counts = (partitions.len(), table.partitions.len());
-        let indexes = table.lookup_indexes();
+        let (indexes, distribution) = (table.lookup_indexes(), only_distribution(table, &constraints));
         let mut scanned = None;
         if !indexes.is_empty() && !constraints.is_empty() {
             let budget = budget_for(match request.estimated_rows <= FEW_ROWS {
@@ -121,7 +100,7 @@ impl Access {
                     return Ok(Self {
                         chunks,
                         index,
-                        by_join: None,
+                        by_join: None, distribution,
                         partitions: counts,
                         skipped: (0, 0),
                     });
@@ -139,7 +118,7 @@ impl Access {
             last: Mutex::default(),
             used: Arc::default(),
         });
-        Ok(Self { chunks, index: None, by_join, partitions: counts, skipped: (skipped, rows) })
+        Ok(Self { chunks, index: None, by_join, distribution, partitions: counts, skipped: (skipped, rows) })
     }
 
     pub fn describe(&self, mut label: Label) -> Label {
@@ -158,32 +137,6 @@ impl Access {
             None => label,
         }
     }
-}
-
-fn partitions_left<'a>(table: &'a Table, constraints: &[Constraint]) -> Cow<'a, [Partition]> {
-    let Some((partitioning, column)) = table.partitioned_on() else {
-        return Cow::Borrowed(&table.partitions);
-    };
-    let ty = &table.columns[column].ty;
-    let mut numbers: Option<Vec<usize>> = None;
-    let (mut start, mut end) = (0, table.partitions.len());
-    for Constraint { op, values, .. } in constraints.iter().filter(|it| it.column == column) {
-        let places = || values.iter().map(|value| partitioning.partition_of(value, ty));
-        let boundary = || partitioning.find_boundary(&values[0], ty);
-        match op {
-            CompareOp::Eq => numbers = Some(places().sorted_unstable().dedup().collect()),
-            CompareOp::GtEq => start = places().fold(start, usize::max),
-            CompareOp::LtEq => end = places().fold(end, |end, place| end.min(place + 1)),
-            // Nothing beyond a boundary lies on this side of it, whichever side has the boundary.
-            CompareOp::Gt => start = start.max(boundary().map_or_else(|at| at, |at| at + 1)),
-            CompareOp::Lt => end = end.min(boundary().unwrap_or_else(|at| at) + 1),
-            CompareOp::NotEq | CompareOp::Distinct | CompareOp::NotDistinct => {}
-        }
-    }
-    numbers.map_or(Cow::Borrowed(&table.partitions[start.min(end)..end]), |numbers| {
-        let within = numbers.into_iter().filter(|number| (start..end).contains(number));
-        within.map(|number| table.partitions[number].clone()).collect()
-    })
 }
 
 /// The indexes that the constraints narrow, with their ranges, from the one that promises most.
@@ -213,38 +166,6 @@ fn ranked<'a>(
         usable.sort_by(|left, right| share(left).total_cmp(&share(right)));
     }
     usable.into_iter()
-}
-
-/// Equalities on an index's first columns and bounds on the next, unless there are neither.
-fn ranges(columns: &[usize], constraints: &[Constraint]) -> Option<Vec<KeyRange>> {
-    let on = |column: usize| constraints.iter().filter(move |it| it.column == column);
-    let (mut prefixes, mut fixed) = (vec![Vec::new()], 0);
-    for &column in columns {
-        let equal = on(column).filter(|it| it.op == CompareOp::Eq).min_by_key(|it| it.values.len());
-        let Some(equal) = equal.filter(|it| it.values.len() * prefixes.len() <= RANGES_MAX) else {
-            break;
-        };
-        let pairs = prefixes.iter().cartesian_product(&equal.values);
-        prefixes = pairs
-            .map(|(prefix, value)| [&prefix[..], std::slice::from_ref(value)].concat())
-            .collect();
-        fixed += 1;
-    }
-    let next = || columns.get(fixed).into_iter().flat_map(|&column| on(column));
-    let by_value =
-        |left: &&Constraint, right: &&Constraint| left.values[0].compare(&right.values[0]);
-    let low = next().filter(|it| matches!(it.op, CompareOp::Gt | CompareOp::GtEq)).max_by(by_value);
-    let high =
-        next().filter(|it| matches!(it.op, CompareOp::Lt | CompareOp::LtEq)).min_by(by_value);
-    let bound = |constraint: Option<&Constraint>| match constraint {
-        Some(Constraint { op: CompareOp::Lt | CompareOp::Gt, values, .. }) => {
-            Bound::Excluded(values[0].clone())
-        }
-        Some(Constraint { values, .. }) => Bound::Included(values[0].clone()),
-        None => Bound::Unbounded,
-    };
-    let range = |equal| KeyRange { equal, low: bound(low), high: bound(high) };
-    (fixed > 0 || low.or(high).is_some()).then(|| prefixes.into_iter().map(range).collect())
 }
 
 type Chunks = Arc<[Arc<Chunk>]>;

@@ -86,14 +86,6 @@ impl Conditions {
             })
         })
     }
-
-    /// The one value that the filters allow a column, if they say so.
-    pub fn only_value(&self, place: usize) -> Option<&Value> {
-        let fixes = |bound: &&Bound| {
-            bound.place == place && bound.op == CompareOp::Eq && bound.values.len() == 1
-        };
-        self.bounds.iter().find(fixes).map(|bound| &bound.values[0])
-    }
 }
 
 /// `column op constant` either way round, or an IN list as `Eq`. No value is NULL.

@@ -6,6 +6,7 @@
 
 mod access;
 mod conditions;
+mod constraints;
 mod selection;
 
 use std::ops::Range;

@@ -42,6 +42,7 @@ pub(super) fn register(views: &mut Views) {
             is_nullable: int4 = !column.not_null,
             is_identity: int4 = column.identity.is_some(),
             is_computed: int4 = column.generated.is_some(),
+            is_masked: int4 = column.mask.is_some(),
             default_object_id: int8 = column.default.as_ref().map_or(0, |_| default_id(relation, column.id)),
         }
     });
