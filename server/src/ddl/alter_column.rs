@@ -99,7 +99,7 @@ impl Editor<'_> {
     /// Notes how a column's next type is spelled, and gives that type.
     fn declare_type(&self, column: &mut Column, written: &ast::DataType) -> Result<SqlType> {
         (column.type_name, column.collation) =
-            (declared_name(written), declared_collation(written));
+            (declared_name(written, self.source), declared_collation(written));
         column_type(written, &self.context.environment())
     }
 

@@ -35,7 +35,7 @@ impl Editor<'_> {
         let mut column = new_column(table, &definition.name, ty)?;
         column.mask =
             definition.mask.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
-        column.type_name = declared_name(&definition.ty);
+        column.type_name = declared_name(&definition.ty, self.source);
         column.collation = declared_collation(&definition.ty);
         let conflict = |what: &str| {
             let (column, table) = (&definition.name, &table.name);
@@ -63,6 +63,9 @@ impl Editor<'_> {
             (None, None, Some(identity)) if identity.skipped => {
                 if table.columns.iter().any(|other| other.identity == Some(Identity::Skipped)) {
                     bail!(InvalidTableDefinition, "a table can have only one IDENTITY column");
+                }
+                if !matches!(column.ty, SqlType::Int4 | SqlType::Int8) {
+                    bail!(InvalidParameterValue, "an IDENTITY column must be of type int or bigint");
                 }
                 // The seed may be any value of the type.
                 let (min, max) = type_range(&column.ty).unzip();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use threescore_binder::{QualifiedName, RowExpressionUse, bind_row_expression, find_routine};
 use threescore_storage::{
-    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission, Relation, Routine, Securable, Storage,
+    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission, Relation, Routine, Storage,
     Table, compare_keys,
 };
 use threescore_syntax::{
@@ -16,6 +16,7 @@ use super::Editor;
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
 use super::create_table::distribution;
 use super::lookup::{is_absence, wrong_kind};
+use crate::security::Securable;
 
 impl Editor<'_> {
     pub(super) async fn change_design(&self, design: &Design) -> Result<()> {

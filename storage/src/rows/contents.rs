@@ -115,6 +115,12 @@ impl Contents {
         self.delta_rows() >= DELTA_ROWS_MAX || self.delta_bytes() >= DELTA_BYTES_MAX
     }
 
+    /// Those of the deltastore come once for each of their rows.
+    pub fn runs(&self) -> impl Iterator<Item = RunId> {
+        let rows = self.deltas().flat_map(|(block, _)| &block.ids);
+        self.files.keys().copied().chain(rows.map(|row| run_of(*row)))
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = Source<'_>> {
         let deltas = self.deltas().map(|(block, piece)| Source::Delta(block, piece));
         self.files().map(Source::Run).chain(deltas)

@@ -33,7 +33,7 @@ pub use reader::Reader;
 pub(crate) use replicas::Replicas;
 pub use rewrite::Interrupt;
 pub(crate) use rewrite::Rewrite;
-use staging::Staging;
+use staging::{Homes, Staging};
 pub use writer::Writer;
 
 use crate::catalog::{Catalog, Object, Oid, Table};
@@ -67,6 +67,7 @@ struct State {
     isolation: Isolation,
     has_snapshot: bool,
     staging: Staging,
+    homes: Homes,
     /// In the order of taking.
     locks: Vec<(Oid, LockMode)>,
 }
@@ -83,7 +84,8 @@ impl Transaction {
             isolation: Isolation::default(),
             has_snapshot: false,
             staging: Staging::new(database.latest()),
-            locks: Vec::new(),
+            homes: Homes::default(),
+locks: Vec::new(),
         };
         let id = database.new_transaction_id();
         Self(Arc::new(Shared { id, database, temporary_schema, state: Mutex::new(state) }))
@@ -114,6 +116,7 @@ impl Transaction {
         let mut state = self.0.state.lock();
         state.refresh(self.database().latest());
         state.has_snapshot = true;
+state.homes = Homes::default();
     }
 
     /// Waits for the lock, then takes a new snapshot: resolve the name and bind again afterwards.
@@ -158,7 +161,8 @@ impl Transaction {
     pub fn delete(&self, table: &Table, row_ids: &[i64]) -> Result<Vec<bool>> {
         let mut state = self.0.state.lock();
         state.require_lock(table, LockMode::Write)?;
-        Ok(state.staging.delete(table, row_ids))
+        let State { staging, homes, .. } = &mut *state;
+Ok(staging.delete(table, row_ids, homes))
     }
 
     /// A table's statistics objects, oldest first.

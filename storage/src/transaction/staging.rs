@@ -37,6 +37,8 @@ pub(super) struct ObjectChange {
 #[derive(Clone)]
 pub(super) struct PartitionChange {
     pub table: Oid,
+    /// Where the table had the partition at first, and likely still has it.
+    pub place: usize,
     /// False while rows have only moved.
     pub changes_data: bool,
     /// The committed rows that are deleted, by run.
@@ -44,6 +46,34 @@ pub(super) struct PartitionChange {
     /// The snapshot's rows without those.
     pub kept: Arc<Contents>,
     pub added: Arc<Contents>,
+}
+
+/// The partition of each run, for a statement that deletes from so many that searching them all
+/// each time would cost more than listing them once.
+#[derive(Default)]
+pub(super) struct Homes {
+    searches: usize,
+    tables: HashMap<Oid, HashMap<RunId, usize>>,
+}
+
+impl Homes {
+    const SEARCHES_MAX: usize = 64;
+
+    /// Where to start a search.
+    fn guess(&mut self, staging: &Staging, table: &Table, run: RunId) -> usize {
+        self.searches += 1;
+        if table.partitions.len() == 1 || self.searches <= Self::SEARCHES_MAX {
+            return 0;
+        }
+        let homes = self.tables.entry(table.id).or_insert_with(|| {
+            let partitions = table.partitions.iter().enumerate();
+            let runs = partitions.flat_map(|(place, partition)| {
+                staging.contents(partition).flat_map(Contents::runs).map(move |run| (run, place))
+            });
+            runs.collect()
+        });
+        homes.get(&run).copied().filter(|place| *place < table.partitions.len()).unwrap_or(0)
+    }
 }
 
 impl Staging {
@@ -111,7 +141,8 @@ impl Staging {
         let id = table.partitions[partition].id;
         self.partitions.entry(id).or_insert_with(|| PartitionChange {
             table: table.id,
-            changes_data: false,
+            place: partition,
+changes_data: false,
             deleted: OrdMap::new(),
             kept: self.base.contents(id),
             added: Arc::default(),
@@ -145,9 +176,10 @@ impl Staging {
     }
 
     /// Says of each row whether it was there.
-    pub fn delete(&mut self, table: &Table, rows: &[RowId]) -> Vec<bool> {
-        let (mut found, mut partition) = (HashMap::new(), 0);
+    pub fn delete(&mut self, table: &Table, rows: &[RowId], homes: &mut Homes) -> Vec<bool> {
+        let mut found = HashMap::new();
         for (run, positions) in by_run(rows) {
+            let mut partition = homes.guess(self, table, run);
             if positions
                 .iter()
                 .any(|it| self.find(table, row_id(run, it), &mut partition).is_some())

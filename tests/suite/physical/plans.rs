@@ -15,8 +15,9 @@ async fn an_index_is_used_only_where_it_costs_less_than_a_scan() {
         client.run(&format!(
             "DROP TABLE IF EXISTS t, few;
              CREATE TABLE t WITH ({storage}, DISTRIBUTION = HASH(other))
-             AS SELECT g * 7 % 110003 AS id, g % 2 AS wide, g AS other FROM generate_series(1, 110000) AS g;
-             CREATE TABLE few AS SELECT g * 20000 AS id FROM generate_series(1, 5) AS g;
+             AS SELECT g * 7 % 40009 AS id, g % 2 AS wide, g AS other FROM generate_series(1, 40000) AS g;
+             ALTER TABLE t REBUILD;
+             CREATE TABLE few AS SELECT g * 7000 AS id FROM generate_series(1, 5) AS g;
              CREATE INDEX by_wide ON t (wide);
              CREATE INDEX by_id ON t (id)"
         )).await;

@@ -8,7 +8,8 @@ use threescore_types::{Result, SqlError, SqlType, bail, sql_error};
 use super::column_name::{UNNAMED, column_name};
 use super::{Output, Relation, foreign_syntax};
 use crate::binder::{Binder, Clause, Provenance};
-use crate::expr::{element_type, without_parentheses};
+use crate::declared_name;
+use crate::expr::{element_type, function_name, without_parentheses};
 use crate::scope::{Access, ScopeColumn};
 
 /// PostgreSQL's bound on the columns of a result.
@@ -90,10 +91,29 @@ impl Binder<'_> {
 
     fn target<'s>(&self, name: String, expr: Expr, syntax: Option<&'s ast::Expr>) -> Target<'s> {
         let mut provenance = expr.as_column().map(|id| self.provenance_of(id)).unwrap_or_default();
-        if let Some(declared) = syntax.and_then(cast_declares_modifier) {
+        if let Some(declared) = syntax.and_then(|syntax| self.declares_modifier(syntax, &expr)) {
             provenance.declared = declared;
         }
         Target { name, expr, syntax, provenance, hidden: false }
+    }
+
+    /// Whether a cast declares its type's modifier. ISNULL has the very type of its first argument.
+    fn declares_modifier(&self, syntax: &ast::Expr, bound: &Expr) -> Option<bool> {
+        match (without_parentheses(syntax), bound) {
+            (ast::Expr::Cast { data_type, .. }, _) => Some(
+                matches!(element_type(data_type), ast::DataType::Custom(_, given) if !given.is_empty())
+                    || declared_name(data_type, self.source).is_some(),
+            ),
+            (ast::Expr::Function(call), Expr::Coalesce(operands)) if function_name(&call.name) == "isnull" => {
+                let ast::FunctionArguments::List(list) = &call.args else { return None };
+                let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(first)) = list.args.first()? else {
+                    return None;
+                };
+                let column = operands[0].as_column().map(|id| self.provenance_of(id).declared);
+                self.declares_modifier(first, &operands[0]).or(column)
+            }
+            _ => None,
+        }
     }
 
     /// The target that an item of `clause` gives by its name or position, if it does.
@@ -199,10 +219,4 @@ impl Binder<'_> {
 /// A subquery bound twice is two subqueries, so the same one is known by its syntax.
 pub(super) fn written_alike(item: &ast::Expr, targets: &[Target]) -> Option<usize> {
     targets.iter().position(|target| target.syntax == Some(item) && target.expr.has_subquery())
-}
-
-/// For a cast, whether its type has a modifier.
-fn cast_declares_modifier(syntax: &ast::Expr) -> Option<bool> {
-    let ast::Expr::Cast { data_type, .. } = without_parentheses(syntax) else { return None };
-    Some(matches!(element_type(data_type), ast::DataType::Custom(_, given) if !given.is_empty()))
 }

@@ -1,5 +1,6 @@
 //! T-SQL's names for types.
 
+use threescore_syntax::Source;
 use threescore_syntax::ast::{DataType, TypeModifier};
 use threescore_syntax::dialect::split_collation;
 use threescore_syntax::identifier;
@@ -41,10 +42,17 @@ pub(crate) fn tsql_type<'m>(
 }
 
 /// The name that a type was written with, if PostgreSQL knows the type by another.
-pub fn declared_name(data_type: &DataType) -> Option<String> {
+pub fn declared_name(data_type: &DataType, source: &Source) -> Option<String> {
     let DataType::Custom(name, modifiers) = data_type else { return None };
+    // The parser has already given the types that are keywords PostgreSQL's names.
+    let written = name.0.first().and_then(|part| source.slice(part.as_ident()?.span));
+    let written = written.unwrap_or_default().trim_matches(['[', ']']).to_ascii_lowercase();
     let name = function_name(name);
-    tsql_type(&name, split_collation(modifiers).1).ok()?.map(|_| name)
+    match (written.as_str(), name.as_str()) {
+        ("decimal" | "dec", "numeric") => Some("decimal".to_owned()),
+        ("nchar", "bpchar") => Some(written),
+        _ => tsql_type(&name, split_collation(modifiers).1).ok()?.map(|_| name),
+    }
 }
 
 /// The name of the SQL Server collation that a column was written with.
