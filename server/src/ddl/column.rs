@@ -65,7 +65,10 @@ impl Editor<'_> {
                     bail!(InvalidTableDefinition, "a table can have only one IDENTITY column");
                 }
                 if !matches!(column.ty, SqlType::Int4 | SqlType::Int8) {
-                    bail!(InvalidParameterValue, "an IDENTITY column must be of type int or bigint");
+                    bail!(
+                        InvalidParameterValue,
+                        "an IDENTITY column must be of type int or bigint"
+                    );
                 }
                 // The seed may be any value of the type.
                 let (min, max) = type_range(&column.ty).unzip();

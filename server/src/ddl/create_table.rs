@@ -167,8 +167,11 @@ impl Editor<'_> {
             let mut column = new_column(&table, &column.name, stored_type(field))?;
             let origin = self.catalog().relation(field.table_oid);
             let mut originals = origin.iter().flat_map(Relation::columns);
-            if let Some(original) = originals.find(|it| it.id == field.column_number && it.ty == column.ty) {
-                (column.type_name, column.collation) = (original.type_name.clone(), original.collation.clone());
+            if let Some(original) =
+                originals.find(|it| it.id == field.column_number && it.ty == column.ty)
+            {
+                (column.type_name, column.collation) =
+                    (original.type_name.clone(), original.collation.clone());
             }
             table.add_column(column, Value::Null);
         }

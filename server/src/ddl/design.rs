@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use threescore_binder::{QualifiedName, RowExpressionUse, bind_row_expression, find_routine};
 use threescore_storage::{
-    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission, Relation, Routine, Storage,
-    Table, compare_keys,
+    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission,
+    Relation, Routine, Storage, Table, compare_keys,
 };
 use threescore_syntax::{
     Design, DesignChange, PartitionOption, RelationKind, StorageOption, TableOptions, ast,
@@ -48,7 +48,8 @@ impl Editor<'_> {
             Err(error) => return Err(error),
         };
         let environment = self.context.environment();
-        let routine = find_routine(&QualifiedName::new(name, &environment)?, &environment).ok_or(missing)?;
+        let routine =
+            find_routine(&QualifiedName::new(name, &environment)?, &environment).ok_or(missing)?;
         self.context.rights().require(Permission::Control, Securable::Object(routine.id))?;
         let schema = self.permanent_schema(schema)?.id;
         self.transaction().put_routine(Routine { schema, ..Routine::clone(&routine) })

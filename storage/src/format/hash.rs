@@ -141,7 +141,10 @@ mod tests {
     #[test]
     fn distributions_are_frozen() {
         let each: Vec<_> = samples().chunks(1).map(distribution_of).collect();
-        assert_eq!((each, distribution_of(&samples())), (vec![0, 33, 17, 26, 50, 36, 35, 9, 11, 1], 45));
+        assert_eq!(
+            (each, distribution_of(&samples())),
+            (vec![0, 33, 17, 26, 50, 36, 35, 9, 11, 1], 45)
+        );
     }
 
     #[test]

@@ -151,8 +151,9 @@ impl Commit<'_> {
 
     fn change_rows(&mut self, id: PartitionId, change: &PartitionChange) -> Result<()> {
         let table = self.next.catalog.table(change.table).ok_or_else(concurrent_update)?.clone();
-        let mut partitions = table.partitions.get(change.place).into_iter().chain(&table.partitions);
-let partition = partitions.find(|partition| partition.id == id);
+        let mut partitions =
+            table.partitions.get(change.place).into_iter().chain(&table.partitions);
+        let partition = partitions.find(|partition| partition.id == id);
         let fields = partition.ok_or_else(concurrent_update)?.fields();
         self.durable |= self.next.catalog.schema(table.schema).is_none_or(|it| !it.temporary);
 

@@ -85,7 +85,7 @@ impl Transaction {
             has_snapshot: false,
             staging: Staging::new(database.latest()),
             homes: Homes::default(),
-locks: Vec::new(),
+            locks: Vec::new(),
         };
         let id = database.new_transaction_id();
         Self(Arc::new(Shared { id, database, temporary_schema, state: Mutex::new(state) }))
@@ -116,7 +116,7 @@ locks: Vec::new(),
         let mut state = self.0.state.lock();
         state.refresh(self.database().latest());
         state.has_snapshot = true;
-state.homes = Homes::default();
+        state.homes = Homes::default();
     }
 
     /// Waits for the lock, then takes a new snapshot: resolve the name and bind again afterwards.
@@ -162,7 +162,7 @@ state.homes = Homes::default();
         let mut state = self.0.state.lock();
         state.require_lock(table, LockMode::Write)?;
         let State { staging, homes, .. } = &mut *state;
-Ok(staging.delete(table, row_ids, homes))
+        Ok(staging.delete(table, row_ids, homes))
     }
 
     /// A table's statistics objects, oldest first.

@@ -142,7 +142,7 @@ impl Staging {
         self.partitions.entry(id).or_insert_with(|| PartitionChange {
             table: table.id,
             place: partition,
-changes_data: false,
+            changes_data: false,
             deleted: OrdMap::new(),
             kept: self.base.contents(id),
             added: Arc::default(),

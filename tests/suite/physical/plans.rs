@@ -104,7 +104,7 @@ async fn keys_that_ignore_case_or_are_floats_narrow_a_scan_too() {
         ("name = 'nAME 77'", "using by_name", "c77"),
         ("name = 'nAME 77'", "one distribution read", "c77"),
         ("name = 'nAME 77'", "Partitions: 1 of 2", "c77"),
-        ("name > 'NAME 9998'", "using by_name", "c9999"),
+        ("name > 'NAME 9998'", "Partitions: 1 of 2", "c9999"),
         ("name COLLATE Latin1_General_BIN2 > 'Name 9998'", "Partitions: 2 of 2", "c9999"),
         ("code = 'c5'", "using by_code", "c5"),
         ("f = '-0'", "using by_f", "c1"),

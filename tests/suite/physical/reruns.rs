@@ -61,8 +61,9 @@ fn with_design(sql: &str, design: &str) -> Option<String> {
     let is_plain =
         sql.ends_with(')') && !name.contains(" AS ") && !sql.contains(';') && !sql.contains("WITH");
     let boundaries = if ty.starts_with("int") { "2, 4" } else { "" };
-    (is_plain && !design.is_empty() && column != "LIKE" && ty != "json")
-        .then(|| format!("{sql} WITH ({})", design.replace("{}", column).replace("...", boundaries)))
+    (is_plain && !design.is_empty() && column != "LIKE" && ty != "json").then(|| {
+        format!("{sql} WITH ({})", design.replace("{}", column).replace("...", boundaries))
+    })
 }
 
 impl Rerun<'_> {

@@ -104,9 +104,13 @@ impl Binder<'_> {
                 matches!(element_type(data_type), ast::DataType::Custom(_, given) if !given.is_empty())
                     || declared_name(data_type, self.source).is_some(),
             ),
-            (ast::Expr::Function(call), Expr::Coalesce(operands)) if function_name(&call.name) == "isnull" => {
+            (ast::Expr::Function(call), Expr::Coalesce(operands))
+                if function_name(&call.name) == "isnull" =>
+            {
                 let ast::FunctionArguments::List(list) = &call.args else { return None };
-                let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(first)) = list.args.first()? else {
+                let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(first)) =
+                    list.args.first()?
+                else {
                     return None;
                 };
                 let column = operands[0].as_column().map(|id| self.provenance_of(id).declared);

@@ -83,7 +83,8 @@ impl Access {
         let (table, constraints) = (request.table, constraints(request));
         let partitions = partitions_left(table, &constraints);
         let counts = (partitions.len(), table.partitions.len());
-        let (indexes, distribution) = (table.lookup_indexes(), only_distribution(table, &constraints));
+        let (indexes, distribution) =
+            (table.lookup_indexes(), only_distribution(table, &constraints));
         let mut scanned = None;
         if !indexes.is_empty() && !constraints.is_empty() {
             let budget = budget_for(match request.estimated_rows <= FEW_ROWS {
@@ -100,7 +101,8 @@ impl Access {
                     return Ok(Self {
                         chunks,
                         index,
-                        by_join: None, distribution,
+                        by_join: None,
+                        distribution,
                         partitions: counts,
                         skipped: (0, 0),
                     });
@@ -118,7 +120,14 @@ impl Access {
             last: Mutex::default(),
             used: Arc::default(),
         });
-        Ok(Self { chunks, index: None, by_join, distribution, partitions: counts, skipped: (skipped, rows) })
+        Ok(Self {
+            chunks,
+            index: None,
+            by_join,
+            distribution,
+            partitions: counts,
+            skipped: (skipped, rows),
+        })
     }
 
     pub fn describe(&self, mut label: Label) -> Label {

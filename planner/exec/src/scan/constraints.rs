@@ -34,11 +34,17 @@ fn constraint(request: &Request, filter: &Expr) -> Option<Constraint> {
     };
     let column = request.stored(request.ids.iter().position(|it| *it == id)?)?;
     let ty = &request.table.columns[column].ty;
-    let overlooks = |ty: &SqlType| ty.collation().map_or((false, false), |it| (it.ignores_case, it.ignores_accents));
+    let overlooks = |ty: &SqlType| {
+        ty.collation().map_or((false, false), |it| (it.ignores_case, it.ignores_accents))
+    };
     // Storage goes by the column's own collation, and folds the values once more.
     let is_folded = |value: &Value| !matches!(value, Value::Text(it) if ty.fold(it) != **it);
     let is_usable = match keyed_as {
-        Some(keyed) => overlooks(keyed) == overlooks(ty) && keyed.arrow() == ty.arrow() && values.iter().all(is_folded),
+        Some(keyed) => {
+            overlooks(keyed) == overlooks(ty)
+                && keyed.arrow() == ty.arrow()
+                && values.iter().all(is_folded)
+        }
         None => op == CompareOp::Eq || overlooks(ty) == (false, false),
     };
     is_usable.then_some(Constraint { column, op, values })
@@ -49,11 +55,12 @@ fn without_key(filter: &Expr) -> (Cow<'_, Expr>, Option<&SqlType>) {
     let plain = match filter {
         Expr::Compare(op, left, right) => match (keyed_column(left), keyed_column(right)) {
             (Some((column, ty)), _) => Some((Expr::compare(*op, column, (**right).clone()), ty)),
-            (_, right) => right.map(|(column, ty)| (Expr::compare(*op, (**left).clone(), column), ty)),
+            (_, right) => {
+                right.map(|(column, ty)| (Expr::compare(*op, (**left).clone(), column), ty))
+            }
         },
-        Expr::InList(operand, values) => {
-            keyed_column(operand).map(|(column, ty)| (Expr::InList(Box::new(column), values.clone()), ty))
-        }
+        Expr::InList(operand, values) => keyed_column(operand)
+            .map(|(column, ty)| (Expr::InList(Box::new(column), values.clone()), ty)),
         _ => None,
     };
     plain.map_or((Cow::Borrowed(filter), None), |(plain, ty)| (Cow::Owned(plain), Some(ty)))
@@ -69,7 +76,8 @@ fn keyed_column(expr: &Expr) -> Option<(Expr, &SqlType)> {
     {
         operand = &inner[0];
     }
-    (ty.collation().is_some() || ty.arrow().is_floating()).then_some((Expr::Column(operand.as_column()?), ty))
+    (ty.collation().is_some() || ty.arrow().is_floating())
+        .then_some((Expr::Column(operand.as_column()?), ty))
 }
 
 /// The distribution of the only value that the constraints allow the hash key.
@@ -77,7 +85,9 @@ pub fn only_distribution(table: &Table, constraints: &[Constraint]) -> Option<us
     let Distribution::Hash(key) = &table.distribution else { return None };
     let fixed = |id: &_| {
         let column = table.column_index(*id)?;
-        let fixes = |it: &&Constraint| it.column == column && it.op == CompareOp::Eq && it.values.len() == 1;
+        let fixes = |it: &&Constraint| {
+            it.column == column && it.op == CompareOp::Eq && it.values.len() == 1
+        };
         Some((constraints.iter().find(fixes)?.values[0].clone(), table.columns[column].ty.clone()))
     };
     Some(distribution_of(&key.iter().map(fixed).collect::<Option<Vec<_>>>()?))
@@ -140,4 +150,3 @@ pub fn ranges(columns: &[usize], constraints: &[Constraint]) -> Option<Vec<KeyRa
     let range = |equal| KeyRange { equal, low: bound(low), high: bound(high) };
     (fixed > 0 || low.or(high).is_some()).then(|| prefixes.into_iter().map(range).collect())
 }
-

@@ -90,7 +90,11 @@ impl SysType {
 
     fn other(ty: &SqlType) -> Self {
         // In pg_type the one-byte "char" has the name of T-SQL's char.
-        let name = if *ty == SqlType::CatalogChar { ty.to_string() } else { ty.catalog_name().to_string() };
+        let name = if *ty == SqlType::CatalogChar {
+            ty.to_string()
+        } else {
+            ty.catalog_name().to_string()
+        };
         let id = FIRST_OTHER_ID + ty.oid() as i32;
         let max_length = ty.arrow().primitive_width().map_or(UNLIMITED, |width| width as i32);
         Self { name, id, max_length, precision: 0, scale: 0 }
