@@ -59,6 +59,8 @@ build_server() {
     binary=${THREESCORE_BINARY:-}
     [[ -z $binary ]] || return 0
     prepare_build
+    # The first start prints a psql command to paste.
+    command -v psql >/dev/null || require_packages postgresql-client
     # The whole workspace: building one package would resolve features anew and rebuild dependencies.
     cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --bins --profile "$profile" >&2
     binary=$CARGO_TARGET_DIR/${profile/#dev/debug}/threescore

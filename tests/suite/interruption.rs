@@ -64,6 +64,28 @@ async fn statement_timeout_stops_work_sleep_and_lock_waits() {
 }
 
 #[tokio::test]
+async fn work_does_not_outlive_a_timeout_in_an_open_portal() {
+    let (server, observer) = with_pulse().await;
+    let mut client = RawClient::connect(&server).await;
+    client.query("BEGIN; SET statement_timeout = 100").await;
+    client.submit(ENDLESS[0]).await;
+    assert_eq!(client.sync().await, ["1", "2", "E 57014", "Z E"]);
+    wait_until_working(&observer, false).await;
+}
+
+#[tokio::test]
+async fn calls_that_were_timed_out_give_back_their_threads() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("SET statement_timeout = 20").await;
+    for _ in 0..2 * std::thread::available_parallelism().unwrap().get() {
+        assert_eq!(client.error_code("SELECT pg_sleep(1000)").await, "57014");
+    }
+    client.run("SET statement_timeout = '1min'").await;
+    assert_eq!(client.value("SELECT count(*) FROM generate_series(1, 3)").await, "3");
+}
+
+#[tokio::test]
 async fn a_client_that_goes_away_stops_its_work_and_frees_its_locks() {
     let (server, observer) = with_pulse().await;
     for sql in ENDLESS {

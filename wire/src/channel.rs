@@ -51,15 +51,14 @@ impl Channel {
         }
     }
 
-    /// A second handle on the socket, registered with the current runtime.
-    pub fn duplicate_socket(&self) -> io::Result<TcpStream> {
-        let descriptor = self.stream.get_ref().0.get_ref().as_fd().try_clone_to_owned()?;
-        TcpStream::from_std(descriptor.into())
+    /// A second handle on the socket.
+    pub fn duplicate_socket(&self) -> io::Result<std::net::TcpStream> {
+        Ok(self.stream.get_ref().0.get_ref().as_fd().try_clone_to_owned()?.into())
     }
 
     /// Has the current runtime drive the socket from now on.
     pub fn move_to_current_runtime(&mut self) -> io::Result<()> {
-        *self.stream.get_mut().0.get_mut() = self.duplicate_socket()?;
+        *self.stream.get_mut().0.get_mut() = TcpStream::from_std(self.duplicate_socket()?)?;
         Ok(())
     }
 

@@ -8,11 +8,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use threescore_types::{Result, SqlError, SqlState, bail, sql_error};
-use tokio::io::Interest;
-use tokio::net::TcpStream;
+use threescore_types::{Result, SqlError, bail, sql_error};
 
-use crate::channel::{Message, connection_lost};
+use crate::channel::Message;
 use crate::inbound::Body;
 use crate::{Client, Interrupt, Session};
 
@@ -34,15 +32,12 @@ pub(crate) struct Connection<'a, S> {
     session: S,
     client: &'a mut Client,
     interrupt: Arc<Interrupt>,
-    /// The socket again, to see it close while a statement is not reading.
-    watched: TcpStream,
     skipping_to_sync: bool,
 }
 
 impl<'a, S: Session> Connection<'a, S> {
-    pub fn new(session: S, client: &'a mut Client, interrupt: Arc<Interrupt>) -> Result<Self> {
-        let watched = client.channel.duplicate_socket()?;
-        Ok(Self { session, client, interrupt, watched, skipping_to_sync: false })
+    pub fn new(session: S, client: &'a mut Client, interrupt: Arc<Interrupt>) -> Self {
+        Self { session, client, interrupt, skipping_to_sync: false }
     }
 
     /// Serves the client until it leaves. An error is one that ends the session.
@@ -111,18 +106,10 @@ impl<'a, S: Session> Connection<'a, S> {
         let work = AssertUnwindSafe(dispatch(&mut self.session, self.client, message))
             .catch_unwind()
             .map(|outcome| outcome.unwrap_or_else(|_| Err(panicked())));
-        let result = tokio::select! {
-            biased;
-            result = self.interrupt.guard(work) => result,
-            () = closed(&self.watched) => {
-                // Stops whatever still computes for the statement on other threads.
-                self.interrupt.terminate();
-                return Err(connection_lost());
-            }
-        };
+        let result = self.interrupt.guard(work).await;
         self.interrupt.set_timeout(None);
         let Err(error) = result else { return Ok(true) };
-        if self.client.channel.broken || error.state == SqlState::AdminShutdown {
+        if self.client.channel.broken || self.interrupt.is_terminated() {
             return Err(error);
         }
         if error.state.code().starts_with("XX") {
@@ -174,13 +161,4 @@ async fn dispatch(session: &mut impl Session, client: &mut Client, message: Mess
 fn panicked() -> SqlError {
     sql_error!(InternalError, "internal error: the statement panicked")
         .hint("The server's log has the cause.")
-}
-
-/// Ends when the client has closed its side.
-async fn closed(socket: &TcpStream) {
-    while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
-        // What arrived is for the other handle: forget it and wait for the next event.
-        let _ = socket
-            .try_io(Interest::READABLE, || Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
-    }
 }

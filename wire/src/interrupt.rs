@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 use futures::task::AtomicWaker;
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+use crate::channel::connection_lost;
+
 const IDLE: u8 = 0;
 const BUSY: u8 = 1;
 const CANCELLED: u8 = 2;
@@ -22,6 +24,7 @@ const NO_DEADLINE: u64 = u64::MAX;
 pub struct Interrupt {
     activity: AtomicU8,
     terminated: AtomicBool,
+    client_is_gone: AtomicBool,
     /// Counted from `origin`.
     deadline_micros: AtomicU64,
     origin: Instant,
@@ -33,6 +36,7 @@ impl Interrupt {
         Self {
             activity: AtomicU8::new(IDLE),
             terminated: AtomicBool::new(false),
+            client_is_gone: AtomicBool::new(false),
             deadline_micros: AtomicU64::new(NO_DEADLINE),
             origin: Instant::now(),
             waker: AtomicWaker::new(),
@@ -52,6 +56,11 @@ impl Interrupt {
         self.waker.wake();
     }
 
+    pub(crate) fn lose_client(&self) {
+        self.client_is_gone.store(true, Relaxed);
+        self.terminate();
+    }
+
     /// Gives the statement that starts now so long to run.
     pub fn set_timeout(&self, timeout: Option<Duration>) {
         let deadline = timeout.map(|timeout| (self.origin.elapsed() + timeout).as_micros() as u64);
@@ -61,7 +70,11 @@ impl Interrupt {
     /// Fails if the statement should stop.
     pub fn check(&self) -> Result<()> {
         if self.is_terminated() {
-            return Err(termination());
+            return Err(if self.client_is_gone.load(Relaxed) {
+                connection_lost()
+            } else {
+                termination()
+            });
         }
         if self.activity.load(Relaxed) == CANCELLED {
             bail!(QueryCanceled, "canceling statement due to user request");
@@ -74,6 +87,10 @@ impl Interrupt {
 
     pub(crate) fn is_terminated(&self) -> bool {
         self.terminated.load(Relaxed)
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.activity.load(Relaxed) != IDLE
     }
 
     pub(crate) fn set_busy(&self) {

@@ -23,6 +23,7 @@ mod outbox;
 mod password;
 mod rows;
 mod tls;
+mod watch;
 
 pub use backend::{Backend, Bind, Login, Session, Target, TransactionStatus};
 pub use client::Client;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BufMut;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use threescore_types::{Result, SqlError, SqlState, bail, sql_error};
 use tokio::net::{TcpListener, TcpStream};
@@ -15,6 +16,7 @@ use crate::channel::Channel;
 use crate::connection::Connection;
 use crate::limits::{MESSAGE_BYTES_MAX, PENDING_LOGINS_MAX, STACK_BYTES};
 use crate::login::{Arrival, CancelKey, Startup, authenticate, greet};
+use crate::watch::{WATCH_INTERVAL, Watched};
 use crate::{Backend, Client, Identity, Interrupt, Login, Verifier};
 
 /// How long a stopping server waits for its sessions to end.
@@ -36,7 +38,7 @@ pub struct Listener<B> {
 
 #[derive(Default)]
 struct Sessions {
-    by_process_id: HashMap<i32, (CancelKey, Arc<Interrupt>)>,
+    by_process_id: HashMap<i32, (CancelKey, Arc<Watched>)>,
     last_process_id: i32,
     stopping: bool,
 }
@@ -70,13 +72,14 @@ impl<B: Backend> Listener<B> {
         let mut logins = VecDeque::new();
         tokio::select! {
             () = self.accept(socket, &mut logins) => {}
+            () = self.watch_clients() => {}
             () = stop => {}
         }
         logins.iter().for_each(JoinHandle::abort);
         {
             let mut sessions = self.sessions.lock();
             sessions.stopping = true;
-            sessions.by_process_id.values().for_each(|(_, interrupt)| interrupt.terminate());
+            sessions.by_process_id.values().for_each(|(_, session)| session.interrupt.terminate());
         }
         let drained = async {
             while !self.sessions.lock().by_process_id.is_empty() {
@@ -87,6 +90,17 @@ impl<B: Backend> Listener<B> {
             tracing::warn!(
                 "stopping with sessions still busy; what they have not committed is lost"
             );
+        }
+    }
+
+    async fn watch_clients(&self) {
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let busy: Vec<_> = (self.sessions.lock().by_process_id.values())
+                .filter(|(_, session)| session.interrupt.is_busy())
+                .map(|(_, session)| Arc::clone(session))
+                .collect();
+            join_all(busy.iter().map(|session| session.look())).await;
         }
     }
 
@@ -132,7 +146,7 @@ impl<B: Backend> Listener<B> {
             let decoy = Verifier::decoy(&self.options.decoy_key, &startup.user);
             let verifier = self.backend.verifier(&startup.user)?.unwrap_or(decoy);
             authenticate(&mut channel, &identity, &startup.user, verifier).await?;
-            self.take_seat()
+            self.take_seat(channel.duplicate_socket()?)
         };
         match admission.await {
             Ok(seat) => start_thread(seat, channel, startup, address),
@@ -145,14 +159,14 @@ impl<B: Backend> Listener<B> {
     }
 
     fn cancel(&self, key: CancelKey) {
-        if let Some((known, interrupt)) = self.sessions.lock().by_process_id.get(&key.process_id)
+        if let Some((known, session)) = self.sessions.lock().by_process_id.get(&key.process_id)
             && known.secret == key.secret
         {
-            interrupt.cancel();
+            session.interrupt.cancel();
         }
     }
 
-    fn take_seat(self: &Arc<Self>) -> Result<Seat<B>> {
+    fn take_seat(self: &Arc<Self>, socket: std::net::TcpStream) -> Result<Seat<B>> {
         let mut sessions = self.sessions.lock();
         if sessions.stopping {
             bail!(AdminShutdown, "the database system is shutting down");
@@ -169,7 +183,8 @@ impl<B: Backend> Listener<B> {
         };
         let key = CancelKey { process_id, secret: rand::random() };
         let interrupt = Arc::new(Interrupt::new());
-        sessions.by_process_id.insert(process_id, (key, Arc::clone(&interrupt)));
+        let watched = Arc::new(Watched { interrupt: Arc::clone(&interrupt), socket });
+        sessions.by_process_id.insert(process_id, (key, watched));
         Ok(Seat { listener: Arc::clone(self), key, interrupt })
     }
 }
@@ -227,7 +242,7 @@ async fn run_session<B: Backend>(
         out.put_i32(seat.key.process_id);
         out.put_i32(seat.key.secret);
     });
-    Connection::new(session, client, Arc::clone(&seat.interrupt))?.run().await
+    Connection::new(session, client, Arc::clone(&seat.interrupt)).run().await
 }
 
 fn log_ending(address: SocketAddr, error: &SqlError) {

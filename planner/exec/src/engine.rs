@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion_execution::TaskContext;
 use datafusion_execution::config::SessionConfig;
@@ -65,11 +65,10 @@ impl Engine {
         functions: &Arc<Context>,
     ) -> Result<Prepared> {
         let run = Arc::new(Run {
-            functions: functions.clone(),
+            functions: Arc::new(Context { abandoned: Arc::default(), ..Context::clone(functions) }),
             task: self.task.clone(),
             runtime: self.handle.clone(),
             threads: self.threads,
-            stopped: AtomicBool::new(false),
         });
         let is_brief = is_brief(&query.plan, reader);
         let columns = Arc::new(query.columns);
@@ -142,6 +141,6 @@ struct StopOnDrop(Arc<Run>);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.stopped.store(true, Relaxed);
+        self.0.functions.abandoned.store(true, Relaxed);
     }
 }

@@ -12,7 +12,7 @@ use datafusion_execution::TaskContext;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use threescore_functions::Context;
-use threescore_types::{Result, datetime, sql_error};
+use threescore_types::{Result, datetime};
 
 use crate::explain::Report;
 use crate::memory::Reservation;
@@ -32,7 +32,6 @@ pub struct Run {
     pub task: Arc<TaskContext>,
     pub runtime: tokio::runtime::Handle,
     pub threads: usize,
-    pub stopped: AtomicBool,
 }
 
 impl Run {
@@ -42,10 +41,7 @@ impl Run {
 
     /// Fails once nobody wants the result.
     pub fn check_wanted(&self) -> Result<()> {
-        if self.stopped.load(Relaxed) {
-            return Err(sql_error!(QueryCanceled, "canceling statement due to user request"));
-        }
-        Ok(())
+        self.functions.check_wanted()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use threescore_types::{Result, SqlError, TextStyle};
+use threescore_types::{Result, SqlError, TextStyle, bail};
 
 use crate::RandomSource;
 
@@ -16,6 +17,23 @@ pub struct Context {
     pub transaction_start: i64,
     pub statement_start: i64,
     pub session: Arc<dyn SessionInfo>,
+    /// Set once nobody wants the query's result. By then the session may be on its next statement.
+    pub abandoned: Arc<AtomicBool>,
+}
+
+impl Context {
+    /// Fails once the work should stop. Long loops call it now and then.
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.check_wanted()?;
+        self.session.check_cancelled()
+    }
+
+    pub fn check_wanted(&self) -> Result<()> {
+        if self.abandoned.load(Relaxed) {
+            bail!(QueryCanceled, "canceling statement due to user request");
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Debug for Context {

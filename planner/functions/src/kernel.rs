@@ -17,6 +17,9 @@ use threescore_types::{Interval, Result, SqlType, Value, array_of};
 
 use crate::{Context, Vector};
 
+/// How many rows are computed between two looks at whether to stop.
+const UNINTERRUPTED_ROWS: usize = 128;
+
 /// What a kernel is given.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -82,10 +85,13 @@ impl<'a> Call<'a> {
     ) -> Result<ArrayRef> {
         let nulls = if self.strict { self.nulls() } else { None };
         let mut builder = R::builder(self.rows);
-        for row in 0..self.rows {
-            match &nulls {
-                Some(nulls) if nulls.is_null(row) => R::skip(&mut builder),
-                _ => compute(row)?.push(&mut builder),
+        for start in (0..self.rows).step_by(UNINTERRUPTED_ROWS) {
+            self.context.check_cancelled()?;
+            for row in start..self.rows.min(start + UNINTERRUPTED_ROWS) {
+                match &nulls {
+                    Some(nulls) if nulls.is_null(row) => R::skip(&mut builder),
+                    _ => compute(row)?.push(&mut builder),
+                }
             }
         }
         R::finish(builder, nulls, self.returns)

@@ -53,7 +53,7 @@ pub fn optimize(
         cte::inline(&mut query.plan);
         aliases::remove(&mut query);
         outer_joins::simplify(&mut query.plan);
-        context.session.check_cancelled()?;
+        context.check_cancelled()?;
         pushdown::push_down(&mut query, context);
         aliases::remove(&mut query);
         distinct::split(&mut query.plan, &mut query.columns);

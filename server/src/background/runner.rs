@@ -60,6 +60,7 @@ impl<'a> Runner<'a> {
 pub fn sessionless_context(recall: Recall) -> Arc<Context> {
     Arc::new(Context {
         style: TextStyle { now: 0, ..TextStyle::default() },
+        abandoned: Arc::default(),
         transaction_start: 0,
         statement_start: 0,
         session: Arc::new(Nobody(recall, RandomSource::default())),

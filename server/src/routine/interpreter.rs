@@ -58,7 +58,7 @@ impl Drop for Entered {
 
 pub fn kernel(body: FunctionBody) -> Kernel {
     Arc::new(move |call| {
-        call.context.session.check_cancelled()?;
+        call.context.check_cancelled()?;
         run(&Entered::new(&body)?.0, call)
     })
 }
@@ -184,7 +184,7 @@ impl Machine<'_> {
     ) -> Result<RecordBatch> {
         let mut exits = Exits::default();
         while rows.num_rows() > 0 {
-            self.context.session.check_cancelled()?;
+            self.context.check_cancelled()?;
             let (going, ended) = self.split(condition, rows)?;
             exits.broken.extend(Some(ended).filter(|ended| ended.num_rows() > 0));
             let reached = self.block(body, going, &mut exits)?;

@@ -98,6 +98,7 @@ impl Session {
                 now: block.started,
                 names: Some(viewpoint.clone()),
             },
+            abandoned: Arc::default(),
             transaction_start: block.started,
             statement_start: if block.is_shared() { datetime::now() } else { block.started },
             session: viewpoint.clone(),

@@ -28,7 +28,13 @@ impl Resolver {
         let viewpoint = Arc::new(viewpoint.clone());
         let style = TextStyle { names: Some(viewpoint.clone()), ..TextStyle::default() };
         let (now, session) = (style.now, viewpoint.clone());
-        let context = Context { style, transaction_start: now, statement_start: now, session };
+        let context = Context {
+            style,
+            transaction_start: now,
+            statement_start: now,
+            session,
+            abandoned: Arc::default(),
+        };
         Self {
             catalog: viewpoint.transaction.catalog(),
             search_path: Viewpoint::search_path(&viewpoint),

@@ -43,7 +43,7 @@ pub(super) fn evaluate(
     for row in 0..frames.rows() {
         let pieces = frames.pieces(row);
         if held.as_ref() != Some(&pieces) {
-            context.session.check_cancelled()?;
+            context.check_cancelled()?;
             if !tree.slide(accumulator.as_mut(), held.as_ref(), &pieces)? {
                 accumulator = tree.empty()?;
                 for piece in &pieces {
@@ -131,7 +131,7 @@ impl Tree<'_> {
     fn build_above(&mut self, level: usize) -> Result<()> {
         let mut columns: Vec<Vec<ArrayRef>> = Vec::new();
         for block in 0..self.levels[level][0].len() / FANOUT {
-            self.context.session.check_cancelled()?;
+            self.context.check_cancelled()?;
             let mut accumulator = self.empty()?;
             self.feed(accumulator.as_mut(), level, block * FANOUT..(block + 1) * FANOUT)?;
             let state = accumulator.export()?;

@@ -44,7 +44,7 @@ pub(crate) fn evaluate(
     peers: &[Range<usize>],
     context: &Arc<Context>,
 ) -> Result<ArrayRef> {
-    context.session.check_cancelled()?;
+    context.check_cancelled()?;
     let layout = Layout { partitions, peers };
     if layout.rows() == 0 {
         return Ok(new_empty_array(&call.returns.arrow()));

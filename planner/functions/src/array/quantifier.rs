@@ -53,7 +53,7 @@ fn test_each_element(call: &Call, operator: &ScalarFunction, all: bool) -> Resul
     let elements = Lists::new(&call.arguments[1]).elements;
     let mut answers = BooleanArray::from(vec![all; call.rows]);
     for position in 0..elements.len() {
-        call.context.session.check_cancelled()?;
+        call.context.check_cancelled()?;
         let operands = [call.arguments[0].clone(), Vector::scalar(elements.slice(position, 1))];
         let tests = operator.call(&operands, call.rows, call.context)?.into_array(call.rows);
         answers = if all { and_kleene } else { or_kleene }(&answers, tests.as_boolean())?;

@@ -89,7 +89,7 @@ fn rounded(call: &Call, micros: i64) -> Result<ArrayRef> {
 
 fn sleep_until(end: i64, context: &Context) -> Result<&'static str> {
     loop {
-        context.session.check_cancelled()?;
+        context.check_cancelled()?;
         match end.saturating_sub(now()).min(SLEEP_STEP_MICROS) {
             ..=0 => return Ok(""),
             micros => std::thread::sleep(Duration::from_micros(micros as u64)),

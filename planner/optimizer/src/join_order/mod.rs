@@ -31,7 +31,7 @@ pub fn is_group(plan: &Plan) -> bool {
 
 pub fn reorder(plan: &mut Plan, estimator: &mut Estimator) -> Result<()> {
     let mut graph = Graph::new(plan.take(), estimator)?;
-    estimator.context.session.check_cancelled()?;
+    estimator.context.check_cancelled()?;
     let tree = search::cheapest(&graph);
     update_profiles(&graph, &tree, estimator);
     *plan = build(&mut graph, &tree);

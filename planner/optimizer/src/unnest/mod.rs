@@ -63,7 +63,7 @@ impl Unnester<'_> {
         if !has_subquery && !is_lateral {
             return Ok(());
         }
-        self.context.session.check_cancelled()?;
+        self.context.check_cancelled()?;
         *plan = match *plan.take().node {
             Node::Filter { input, predicates } => self.filter(input, predicates)?,
             Node::Join(join) => self.join(join)?,

@@ -3,11 +3,14 @@
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, SqlError};
+use threescore_types::{Result, SqlError, bail};
 
 use super::dml::DML_WORDS;
 use super::reader::Reader;
 use crate::{ChangingWith, Statement, WithPart, ast};
+
+/// Each part is planned by itself, under all those before it.
+const CHANGING_PARTS_MAX: usize = 256;
 
 impl Reader<'_> {
     /// What follows the word WITH, to the end of the statement.
@@ -15,6 +18,10 @@ impl Reader<'_> {
         let recursive = self.eat("recursive");
         let parts = self.list(Self::with_part)?;
         if parts.iter().any(|part| matches!(part, WithPart::Change(..))) {
+            if parts.len() > CHANGING_PARTS_MAX {
+                let what = "a WITH that changes rows";
+                bail!(StatementTooComplex, "{what} can have at most {CHANGING_PARTS_MAX} parts");
+            }
             return match self.statement_under(None)? {
                 Statement::Ddl(_) => Err(SqlError::unsupported("SELECT INTO under this WITH")),
                 body => {

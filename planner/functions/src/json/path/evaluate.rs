@@ -83,7 +83,7 @@ impl<'a> Walk<'a> {
     {
         self.steps += 1;
         if self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
-            self.context.session.check_cancelled()?;
+            self.context.check_cancelled()?;
         }
         Ok(vec![match term {
             Term::Root => Cow::Borrowed(self.root),
