@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use threescore_plan::{ColumnId, Columns, Expr, Plan, Query, SortKey};
 use threescore_storage::{ColumnNumber, Oid, ViewBinding};
-use threescore_syntax::{Source, Span};
+use threescore_syntax::{Source, Span, ast};
 use threescore_types::{Result, SqlError, sql_error};
 
 use crate::expr::{Aggregates, SetCalls, Windows};
@@ -16,6 +16,9 @@ use crate::{Environment, Parameters};
 
 /// Expressions and queries inside one another, through views too.
 const DEPTH_MAX: usize = 5000;
+
+/// Queries, FROM items and windows in one statement. Each may make its plan a few levels deeper.
+const RELATIONS_MAX: usize = 10_000;
 
 /// Columns in one statement. It stops views that each read the one before several times.
 const COLUMNS_MAX: usize = 1_000_000;
@@ -45,6 +48,7 @@ pub(crate) struct Binder<'a> {
     pub protection: Protection,
     pub tsql: crate::tsql::State,
     depth: usize,
+    relations: usize,
 }
 
 /// What clients are told of a column, beyond its type.
@@ -69,6 +73,8 @@ pub(crate) struct Level {
     pub references: usize,
     /// Where each column was first read after grouping, for error 42803.
     pub read_at: HashMap<ColumnId, Span>,
+    /// The subqueries above FROM and WHERE, if the query groups or sorts by what they yield.
+    pub subqueries: Option<Vec<(ast::Expr, Expr)>>,
     pub aggregates: Aggregates,
     pub windows: Windows,
     pub set_calls: SetCalls,
@@ -195,6 +201,7 @@ impl<'a> Binder<'a> {
             protection: Protection::default(),
             tsql: Default::default(),
             depth: 0,
+            relations: 0,
         }
     }
 
@@ -243,6 +250,17 @@ impl<'a> Binder<'a> {
         let result = bind(self);
         self.depth -= 1;
         self.check_reads().and(result)
+    }
+
+    pub fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > RELATIONS_MAX {
+            let counted = "queries, FROM items, windows and set-returning calls";
+            return Err(too_complex(format!(
+                "With its views it has over {RELATIONS_MAX} {counted}."
+            )));
+        }
+        Ok(())
     }
 
     /// Binds text from the catalog, to which the statement's WITH queries and positions are nothing.

@@ -77,6 +77,16 @@ fn is_parameter(expr: &ast::Expr) -> bool {
     matches!(expr, ast::Expr::Value(it) if matches!(it.value, ast::Value::Placeholder(_)))
 }
 
+/// The value of a parameter that a named argument after it skips.
+fn default_argument(function: &str, parameter: &str) -> Option<&'static str> {
+    match (function, parameter) {
+        ("make_interval", _) => Some("0"),
+        (_, "vars") => Some("{}"),
+        (_, "create_if_missing") => Some("true"),
+        _ => None,
+    }
+}
+
 /// A function's name without its schema.
 pub(crate) fn function_name(name: &ast::ObjectName) -> String {
     name_parts(name).pop().unwrap_or_default()
@@ -243,9 +253,10 @@ impl Binder<'_> {
         positional: Vec<Operand>,
         named: Vec<(String, Operand)>,
     ) -> Result<Vec<Operand>> {
-        // Every part of an interval defaults to zero; elsewhere only the last may be left out.
-        let zero = Operand::new(Expr::Constant(Value::Text("0".to_owned()), SqlType::Unknown));
-        let default = Some(zero).filter(|_| function == "make_interval");
+        let default = |parameter: &str| {
+            let text = default_argument(function, parameter)?;
+            Some(Operand::new(Expr::Constant(Value::Text(text.to_owned()), SqlType::Unknown)))
+        };
         for overload in list_functions().iter().filter(|listing| listing.name == function) {
             let names = overload.parameter_names.get(positional.len()..).unwrap_or_default();
             let given = |name: &String| named.iter().find(|(written, _)| written == name);
@@ -254,7 +265,7 @@ impl Binder<'_> {
             }
             let used = names.iter().rposition(|name| given(name).is_some()).map_or(0, |at| at + 1);
             let placed = names[..used].iter().map(|name| {
-                given(name).map(|(_, operand)| operand.clone()).or_else(|| default.clone())
+                given(name).map(|(_, operand)| operand.clone()).or_else(|| default(name))
             });
             if let Some(placed) = placed.collect::<Option<Vec<_>>>() {
                 return Ok([positional, placed].concat());

@@ -61,6 +61,10 @@ impl Binder<'_> {
         let (mut constants, mut others) = (Vec::new(), Vec::new());
         for Operand { expr, span } in items {
             let expr = self.settle_beside(expr, &literals_as).map_err(self.at(span))?;
+            // The items of a list meet the operand in their common type, which here is the narrower.
+            let narrows = ty == SqlType::Float4
+                && matches!(&expr, Expr::Constant(_, own) if own.is_number() && !own.is_float());
+            let expr = if narrows { self.convert(expr, &ty)? } else { expr };
             let common = comparison_type(&ty, &self.ty(&expr));
             match (common.and_then(|common| self.exactly_as(&expr, &ty, &common)), &key) {
                 (Some(value), None) => constants.push(value),

@@ -63,10 +63,12 @@ impl Binder<'_> {
     }
 
     pub(crate) fn bind_expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        self.descend(|binder| binder.dispatch(expr)).map_err(|error| match error.position {
-            Some(_) => error,
-            None => error.at(self.locate(expr)),
-        })
+        let bound =
+            self.descend(|binder| binder.dispatch(expr)).map_err(|error| match error.position {
+                Some(_) => error,
+                None => error.at(self.locate(expr)),
+            })?;
+        Ok(self.as_written_before(expr, bound))
     }
 
     pub(crate) fn bind_operand(&mut self, expr: &ast::Expr) -> Result<Operand> {

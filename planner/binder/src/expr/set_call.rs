@@ -110,6 +110,7 @@ impl Binder<'_> {
             let place = clause.place();
             bail!(FeatureNotSupported, "set-returning functions are not allowed in {place}");
         }
+        self.count_relation()?;
         let call = self.set_call(function, operands)?;
         let pending = &mut self.level_mut().set_calls;
         pending.count += 1;

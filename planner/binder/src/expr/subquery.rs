@@ -7,7 +7,7 @@ use threescore_types::{Result, SqlType, Value, bail};
 use super::Lets;
 use super::array::multidimensional;
 use super::compare::comparison_of;
-use crate::binder::{Binder, Clause};
+use crate::binder::{Binder, Clause, Provenance};
 use crate::coerce::{Operand, type_name};
 use crate::position::query_span;
 use crate::query::Relation;
@@ -26,6 +26,24 @@ impl Binder<'_> {
         let relation = self.without_recursion("a subquery", |binder| binder.bind_query(query))?;
         self.settle_literals(&relation)?;
         Ok(relation)
+    }
+
+    /// A subquery bound twice would be two subqueries, and GROUP BY one would not cover the other.
+    pub(super) fn as_written_before(&mut self, syntax: &ast::Expr, bound: Expr) -> Expr {
+        use ast::Expr::{AllOp, AnyOp, Exists, In, Subquery};
+        let level = self.level_mut();
+        let above_where = level.clause.allows_aggregates() || matches!(level.clause, Clause::GroupBy | Clause::Filter);
+        let Some(seen) = &mut level.subqueries else { return bound };
+        let is_construct =
+            matches!(syntax, Subquery(_) | Exists { .. } | In { .. } | AnyOp { .. } | AllOp { .. });
+        if !(above_where && is_construct && bound.has_subquery()) || bound.is_volatile() {
+            return bound;
+        }
+        if let Some((_, earlier)) = seen.iter().find(|(written, _)| written == syntax) {
+            return earlier.clone();
+        }
+        seen.push((syntax.clone(), bound.clone()));
+        bound
     }
 
     fn bind_one_column(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -47,6 +65,8 @@ impl Binder<'_> {
     pub(super) fn bind_scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
         let Relation { plan, outputs, .. } = self.bind_one_column(query)?;
         let result = self.columns.add(&outputs[0].name, self.columns.ty(outputs[0].id).clone());
+        let declared = self.provenance_of(outputs[0].id).declared;
+        self.provenance.insert(result, Provenance { origin: None, declared });
         let kind = SubqueryKind::Scalar(outputs[0].id);
         Ok(Expr::Subquery(Box::new(Subquery { kind, plan, result })))
     }

@@ -140,12 +140,20 @@ impl Binder<'_> {
         if !clause.allows_windows() {
             bail!(WindowingError, "window functions are not allowed in {}", clause.place());
         }
-        let arguments = self.convert_all(operands, &types)?;
+        let mut arguments = self.convert_all(operands, &types)?;
         let filter = self.bind_filter(syntax.filter)?;
+        if let Some(filter) = filter.as_ref().filter(|filter| !filter.is_volatile()) {
+            // An argument that can fail must not see the rows that FILTER leaves out.
+            for argument in arguments.iter_mut().filter(|argument| argument.can_fail()) {
+                let null = Box::new(Expr::null(self.ty(argument)));
+                *argument = Expr::Case(vec![(filter.clone(), argument.take())], null);
+            }
+        }
         let window = match over {
             ast::WindowType::WindowSpec(spec) => self.bind_window(spec)?,
             ast::WindowType::NamedWindow(name) => self.named_window(name)?,
         };
+        self.count_relation()?;
         let frame = window.frame.clone().unwrap_or_else(default_frame);
         Ok(self.add_window_call(window, WindowCall { function, arguments, filter, frame }, returns))
     }

@@ -45,6 +45,7 @@ impl Binder<'_> {
 
     fn bind_factor(&mut self, factor: &TableFactor) -> Result<Plan> {
         let applied = std::mem::take(&mut self.level_mut().applying);
+        self.count_relation()?;
         let (plan, item) = match factor {
             TableFactor::Table { name, .. }
                 if let Some((_, plan, item)) =

@@ -9,7 +9,7 @@ use threescore_syntax::identifier;
 use threescore_types::{Result, bail};
 
 use super::foreign_syntax;
-use super::target::{Target, written_alike};
+use super::target::Target;
 use crate::binder::{Binder, Clause};
 use crate::expr::without_parentheses;
 
@@ -57,9 +57,9 @@ fn elements_of<'a>(item: &'a ast::Expr, keyword: &str) -> Option<Vec<&'a ast::Ex
 }
 
 /// The clause being read, and the select list that it may refer to.
-struct Reading<'a, 's> {
+struct Reading<'a> {
     exprs: Vec<Expr>,
-    targets: &'a mut [Target<'s>],
+    targets: &'a mut [Target],
 }
 
 impl Binder<'_> {
@@ -153,7 +153,7 @@ impl Binder<'_> {
         };
         let referenced =
             if is_input { None } else { self.referenced_target(item, targets, Clause::GroupBy)? };
-        let Some(index) = referenced.or_else(|| written_alike(item, targets)) else {
+        let Some(index) = referenced else {
             let expr = self.bind_in(Clause::GroupBy, item)?;
             return self.settle(expr);
         };

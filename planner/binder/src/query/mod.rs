@@ -158,6 +158,7 @@ impl Binder<'_> {
     }
 
     fn bind_body(&mut self, body: &SetExpr, tail: Tail) -> Result<Relation> {
+        self.count_relation()?;
         self.descend(|binder| match body {
             SetExpr::Select(select) if let Some(top) = &select.top => {
                 binder.bind_top(select, top, tail)

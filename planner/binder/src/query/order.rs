@@ -73,11 +73,11 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn bind_arrangement<'s>(
+    pub(super) fn bind_arrangement(
         &mut self,
-        distinct: Option<&'s ast::Distinct>,
-        tail: Tail<'s>,
-        targets: &mut Vec<Target<'s>>,
+        distinct: Option<&ast::Distinct>,
+        tail: Tail,
+        targets: &mut Vec<Target>,
     ) -> Result<Arrangement> {
         let mut order: Vec<SortItem> = Vec::new();
         for item in tail.order {
@@ -106,11 +106,11 @@ impl Binder<'_> {
     }
 
     /// Makes the items the first of `order`.
-    fn bind_distinct_on<'s>(
+    fn bind_distinct_on(
         &mut self,
-        items: &'s [ast::Expr],
+        items: &[ast::Expr],
         order: &mut Vec<SortItem>,
-        targets: &mut Vec<Target<'s>>,
+        targets: &mut Vec<Target>,
     ) -> Result<Distinct> {
         let chosen = items.iter().map(|item| self.target_for(item, targets, Clause::DistinctOn));
         let chosen: Vec<usize> = chosen.collect::<Result<Vec<_>>>()?.into_iter().unique().collect();

@@ -103,6 +103,7 @@ impl Binder<'_> {
                 }
                 _ => {
                     let name = identifier(&cte.alias.name);
+                    let common = type_name(&common);
                     return Err(sql_error!(
                         DatatypeMismatch,
                         "recursive query \"{name}\" column {number} has type {ty} in \

@@ -19,6 +19,10 @@ impl Binder<'_> {
         let recursions = self.recursions_read();
         let mut plan = self.bind_from(&select.from)?;
         let is_recursive_term = self.recursions_read() != recursions;
+        let is_grouped = matches!(&select.group_by, ast::GroupByExpr::Expressions(items, _) if !items.is_empty());
+        if is_grouped || (select.distinct.is_some() && !tail.order.is_empty()) {
+            self.level_mut().subqueries = Some(Vec::new());
+        }
         self.define_windows(&select.named_window)?;
         let mut targets = self.bind_select_list(Clause::Select, &select.projection)?;
         if let Some(condition) = &select.selection {

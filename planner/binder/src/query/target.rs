@@ -16,21 +16,21 @@ use crate::scope::{Access, ScopeColumn};
 const TARGETS_MAX: usize = 1664;
 
 /// A value that a query computes for each row of its result.
-pub(crate) struct Target<'a> {
+pub(crate) struct Target {
     pub name: String,
     pub expr: Expr,
-    pub syntax: Option<&'a ast::Expr>,
+
     pub provenance: Provenance,
     /// It is computed only to sort by.
     pub hidden: bool,
 }
 
 impl Binder<'_> {
-    pub(crate) fn bind_select_list<'s>(
+    pub(crate) fn bind_select_list(
         &mut self,
         clause: Clause,
-        items: &'s [SelectItem],
-    ) -> Result<Vec<Target<'s>>> {
+        items: &[SelectItem],
+    ) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for item in items {
             targets.extend(self.in_clause(clause, |binder| binder.bind_select_item(item))?);
@@ -41,7 +41,7 @@ impl Binder<'_> {
         Ok(targets)
     }
 
-    fn bind_select_item<'s>(&mut self, item: &'s SelectItem) -> Result<Vec<Target<'s>>> {
+    fn bind_select_item(&mut self, item: &SelectItem) -> Result<Vec<Target>> {
         let (syntax, alias) = match item {
             SelectItem::UnnamedExpr(syntax) => self.leading_alias(syntax),
             SelectItem::ExprWithAlias { expr, alias } => (expr, Some(identifier(alias))),
@@ -71,7 +71,7 @@ impl Binder<'_> {
     }
 
     /// What `*` stands for.
-    pub(super) fn all_columns<'s>(&mut self, span: Span) -> Result<Vec<Target<'s>>> {
+    pub(super) fn all_columns(&mut self, span: Span) -> Result<Vec<Target>> {
         let items = &self.level().items;
         if items.is_empty() {
             let error = sql_error!(SyntaxError, "SELECT * with no tables specified is not valid");
@@ -85,16 +85,20 @@ impl Binder<'_> {
         Ok(self.targets_of(columns))
     }
 
-    fn targets_of<'s>(&self, columns: Vec<ScopeColumn>) -> Vec<Target<'s>> {
+    fn targets_of(&self, columns: Vec<ScopeColumn>) -> Vec<Target> {
         columns.into_iter().map(|column| self.target(column.name, column.expr, None)).collect()
     }
 
-    fn target<'s>(&self, name: String, expr: Expr, syntax: Option<&'s ast::Expr>) -> Target<'s> {
-        let mut provenance = expr.as_column().map(|id| self.provenance_of(id)).unwrap_or_default();
+    fn target(&self, name: String, expr: Expr, syntax: Option<&ast::Expr>) -> Target {
+        let mut provenance = match &expr {
+            Expr::Column(id) => self.provenance_of(*id),
+            Expr::Subquery(subquery) => self.provenance_of(subquery.result),
+            _ => Provenance::default(),
+        };
         if let Some(declared) = syntax.and_then(|syntax| self.declares_modifier(syntax, &expr)) {
             provenance.declared = declared;
         }
-        Target { name, expr, syntax, provenance, hidden: false }
+        Target { name, expr, provenance, hidden: false }
     }
 
     /// Whether a cast declares its type's modifier. ISNULL has the very type of its first argument.
@@ -163,16 +167,14 @@ impl Binder<'_> {
     }
 
     /// The target that an item of ORDER BY or DISTINCT ON stands for, which may be a new one.
-    pub(super) fn target_for<'s>(
+    pub(super) fn target_for(
         &mut self,
-        item: &'s ast::Expr,
-        targets: &mut Vec<Target<'s>>,
+        item: &ast::Expr,
+        targets: &mut Vec<Target>,
         clause: Clause,
     ) -> Result<usize> {
         let referenced = self.referenced_target(item, targets, clause)?;
-        // By syntax first, since a subquery inside an aggregate or a window binds afresh each time.
-        let repeated = || targets.iter().position(|target| target.syntax == Some(item));
-        let index = match referenced.or_else(repeated) {
+        let index = match referenced {
             Some(index) => index,
             None => {
                 let expr = self.bind_in(clause, item)?;
@@ -218,9 +220,4 @@ impl Binder<'_> {
         }
         Relation::unordered(Node::Project { input, columns }.into(), outputs)
     }
-}
-
-/// A subquery bound twice is two subqueries, so the same one is known by its syntax.
-pub(super) fn written_alike(item: &ast::Expr, targets: &[Target]) -> Option<usize> {
-    targets.iter().position(|target| target.syntax == Some(item) && target.expr.has_subquery())
 }

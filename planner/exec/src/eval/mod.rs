@@ -67,7 +67,7 @@ impl Projection {
     pub fn new<'e>(exprs: impl IntoIterator<Item = &'e Expr>, scope: Scope) -> Result<Self> {
         let exprs: Vec<&Expr> = exprs.into_iter().collect();
         let (mut uses, mut calls) = (HashMap::new(), Vec::new());
-        exprs.iter().for_each(|expr| count_calls(expr, &mut uses, &mut calls));
+        exprs.iter().for_each(|expr| count_calls(expr, 0, &mut uses, &mut calls));
         let mut compiler = Compiler::new(scope);
         let repeated = calls.into_iter().filter(|call| uses[call] > 1 && !call.is_volatile());
         let shared = repeated.map(|call| compiler.share(call)).collect::<Result<_>>()?;
@@ -96,13 +96,24 @@ impl Projection {
     }
 }
 
+/// Looking a call up takes time in its size, so those deep in a long chain are not shared.
+const SHARED_DEPTH_MAX: usize = 32;
+
 /// Counts the calls that are made for every row, and lists them, innermost first.
-fn count_calls<'e>(expr: &'e Expr, uses: &mut HashMap<&'e Expr, usize>, calls: &mut Vec<&'e Expr>) {
+fn count_calls<'e>(
+    expr: &'e Expr,
+    depth: usize,
+    uses: &mut HashMap<&'e Expr, usize>,
+    calls: &mut Vec<&'e Expr>,
+) {
     let Expr::Call(_, arguments) = expr else { return };
+    if depth == SHARED_DEPTH_MAX {
+        return;
+    }
     let count = uses.entry(expr).or_default();
     *count += 1;
     if *count == 1 {
-        arguments.iter().for_each(|argument| count_calls(argument, uses, calls));
+        arguments.iter().for_each(|argument| count_calls(argument, depth + 1, uses, calls));
         calls.push(expr);
     }
 }

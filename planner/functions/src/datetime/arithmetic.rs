@@ -75,6 +75,9 @@ fn register_sums(registry: &mut Registry) {
     commutative(registry, ["+", "date", "time", "timestamp"], |date, time| {
         add(date_to_timestamp(date)?, Interval::from_micros(time))
     });
+    registry.scalar("timestamp(date, time) -> timestamp", |call| {
+        call.map2(|date, time| add(date_to_timestamp(date)?, Interval::from_micros(time)))
+    });
     commutative(registry, ["+", "time", "interval", "time"], |time, interval: Interval| {
         Ok(add_to_time(time, interval.micros))
     });

@@ -30,6 +30,14 @@ pub fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
                 }
                 continue;
             }
+            // Locks are on tables, so the weaker ones are the two that sqlparser knows.
+            _ if keyword_of(&token.token) == Keyword::FOR => {
+                let skipped = [&["no", "key", "update"][..], &["key", "share"]]
+                    .into_iter()
+                    .find(|words| are_words(rest.as_slice(), words))
+                    .map_or(0, |words| words.len() - 1);
+                rest.by_ref().take(skipped).for_each(drop);
+            }
             // ALL is the default.
             _ if keyword_of(&token.token) == Keyword::ALL
                 && are_words(&output[output.len().saturating_sub(2)..], &["group", "by"]) =>
