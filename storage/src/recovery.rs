@@ -41,7 +41,7 @@ pub(crate) fn recover(store: &Store, files: &Files) -> Result<Version> {
         version.delta_bytes += contents.delta_bytes();
         version.partitions.insert(id, Arc::new(contents));
     }
-    let positions: HashSet<Oid> =
+    let positions: std::collections::HashSet<Oid> =
         catalog.sequences().map(|it| it.position_id()).collect();
     for id in store.children(&Space::Sequences.prefix())? {
         let id = Oid::from_be_bytes(id);

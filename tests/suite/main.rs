@@ -10,6 +10,7 @@ mod copy;
 mod differential;
 mod interruption;
 mod lifecycle;
+mod limits;
 mod login;
 mod materialized_views;
 mod physical;

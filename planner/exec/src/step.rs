@@ -23,7 +23,8 @@ pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 const TIME_SLICE: Duration = Duration::from_millis(5);
 
 thread_local! {
-    static SLICE_START: Cell<Instant> = Cell::new(Instant::now());
+    /// A slice begins with its first batch, or a deep plan could spend each one reaching its leaves.
+    static SLICE_START: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// One execution of one query.
@@ -83,13 +84,16 @@ impl Step {
             loop {
                 run.check_wanted()?;
                 let start = Instant::now();
-                if start.duration_since(SLICE_START.get()) > TIME_SLICE {
-                    SLICE_START.set(start);
+                if SLICE_START.get().is_some_and(|since| start.duration_since(since) > TIME_SLICE) {
+                    SLICE_START.set(None);
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }
                 let polled = batches.poll_next_unpin(context);
                 report.metrics.busy_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+                if polled.is_ready() && SLICE_START.get().is_none() {
+                    SLICE_START.set(Some(Instant::now()));
+                }
                 match &polled {
                     Poll::Ready(Some(Ok(batch))) if batch.num_rows() == 0 => continue,
                     Poll::Ready(Some(Ok(batch))) => {

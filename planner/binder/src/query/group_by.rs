@@ -9,7 +9,7 @@ use threescore_syntax::identifier;
 use threescore_types::{Result, bail};
 
 use super::foreign_syntax;
-use super::target::Target;
+use super::target::{Target, check_target_count};
 use crate::binder::{Binder, Clause};
 use crate::expr::without_parentheses;
 
@@ -140,6 +140,7 @@ impl Binder<'_> {
             reading.exprs.push(expr);
             reading.exprs.len() - 1
         });
+        check_target_count(reading.exprs.len())?;
         Ok(GroupingSet::from([place]))
     }
 

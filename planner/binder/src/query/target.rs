@@ -34,9 +34,7 @@ impl Binder<'_> {
         let mut targets = Vec::new();
         for item in items {
             targets.extend(self.in_clause(clause, |binder| binder.bind_select_item(item))?);
-            if targets.len() > TARGETS_MAX {
-                bail!(TooManyColumns, "target lists can have at most {TARGETS_MAX} entries");
-            }
+            check_target_count(targets.len())?;
         }
         Ok(targets)
     }
@@ -185,6 +183,7 @@ impl Binder<'_> {
                 })
             }
         };
+        check_target_count(targets.len())?;
         targets[index].expr = self.settle(targets[index].expr.take())?;
         Ok(index)
     }
@@ -221,3 +220,12 @@ impl Binder<'_> {
         Relation::unordered(Node::Project { input, columns }.into(), outputs)
     }
 }
+
+/// What is sorted or grouped by counts too.
+pub(super) fn check_target_count(count: usize) -> Result<()> {
+    if count > TARGETS_MAX {
+        bail!(TooManyColumns, "target lists can have at most {TARGETS_MAX} entries");
+    }
+    Ok(())
+}
+
