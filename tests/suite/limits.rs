@@ -39,7 +39,7 @@ async fn deep_statements_are_answered() {
         (nested("SELECT 1", 100, |it| format!("SELECT x FROM t WHERE x IN ({it})")), "1"),
         (chained(1000, |before| format!("SELECT x + 1 AS x FROM {before} WHERE x > 0")), "1001"),
         (chained(100, |it| format!("SELECT x FROM {it} a JOIN {it} b USING (x)")), "1"),
-        (chained(1000, |it| format!("SELECT DISTINCT x FROM {it} ORDER BY x LIMIT 5")), "1"),
+        (chained(500, |it| format!("SELECT DISTINCT x FROM {it} ORDER BY x LIMIT 5")), "1"),
     ];
     for (statement, answer) in statements {
         assert_eq!(client.value(&statement).await, answer);

@@ -14,10 +14,11 @@ use datafusion_physical_plan::sorts::sort::SortExec;
 use datafusion_physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion_physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion_physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use threescore_functions::{from_datafusion, to_datafusion};
 use threescore_types::{Result, SqlError};
+use tokio::task::unconstrained;
 
 use crate::step::{self, BatchStream, Operator, Step};
 use crate::{batch, lanes};
@@ -98,7 +99,11 @@ impl PartitionStream for Lane {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let read_twice =
             || stream::iter([Err(SqlError::internal("a lane was read twice"))]).boxed();
-        let batches = self.batches.lock().take().unwrap_or_else(read_twice);
+        let mut lane = self.batches.lock().take().unwrap_or_else(read_twice);
+        // Each sort spends some of Tokio's budget on the way down, so over 128 nested ones would
+        // never reach their input. Steps take turns by the clock instead.
+        let batches =
+            stream::poll_fn(move |context| unconstrained(lane.next()).poll_unpin(context));
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.map_err(to_datafusion)))
     }
 }

@@ -32,7 +32,8 @@ impl Binder<'_> {
     pub(super) fn as_written_before(&mut self, syntax: &ast::Expr, bound: Expr) -> Expr {
         use ast::Expr::{AllOp, AnyOp, Exists, In, Subquery};
         let level = self.level_mut();
-        let above_where = level.clause.allows_aggregates() || matches!(level.clause, Clause::GroupBy | Clause::Filter);
+        let above_where = level.clause.allows_aggregates()
+            || matches!(level.clause, Clause::GroupBy | Clause::Filter);
         let Some(seen) = &mut level.subqueries else { return bound };
         let is_construct =
             matches!(syntax, Subquery(_) | Exists { .. } | In { .. } | AnyOp { .. } | AllOp { .. });

@@ -228,4 +228,3 @@ pub(super) fn check_target_count(count: usize) -> Result<()> {
     }
     Ok(())
 }
-
