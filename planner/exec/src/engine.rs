@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion_execution::TaskContext;
@@ -69,10 +70,12 @@ impl Engine {
             task: self.task.clone(),
             runtime: self.handle.clone(),
             threads: self.threads,
+            scanned_rows: AtomicUsize::new(0),
         });
-        let is_brief = is_brief(&query.plan, reader);
+        let is_simple = is_brief(&query.plan);
         let columns = Arc::new(query.columns);
         let root = lower::lower_query(query.plan, &query.output, &columns, reader, &run)?;
+        let is_brief = is_simple && run.scanned_rows.load(Relaxed) <= BATCH_ROWS;
         Ok(Prepared { root, columns, is_brief })
     }
 }
@@ -86,19 +89,18 @@ impl Drop for Engine {
     }
 }
 
-/// Whether the plan reads few rows and cannot multiply them or sleep.
-fn is_brief(plan: &Plan, reader: &Reader) -> bool {
+/// Whether the plan reads few rows, if its scan does, and cannot multiply them or sleep.
+fn is_brief(plan: &Plan) -> bool {
     let reads_little = match &*plan.node {
-        Node::Scan(scan) => reader.rows(&scan.table) <= BATCH_ROWS as u64,
         Node::Batches { batches, .. } => {
             batches.iter().map(|batch| batch.num_rows()).sum::<usize>() <= BATCH_ROWS
         }
-        Node::Values { .. } => true,
+        Node::Scan(_) | Node::Values { .. } => true,
         Node::Filter { input, .. }
         | Node::Project { input, .. }
         | Node::Aggregate { input, .. }
         | Node::Sort { input, .. }
-        | Node::Limit { input, .. } => is_brief(input, reader),
+        | Node::Limit { input, .. } => is_brief(input),
         _ => false,
     };
     reads_little && !plan.exprs().into_iter().any(Expr::is_volatile)

@@ -1,7 +1,7 @@
 //! A node of a running plan, and what all the nodes of one plan share.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -33,6 +33,8 @@ pub struct Run {
     pub task: Arc<TaskContext>,
     pub runtime: tokio::runtime::Handle,
     pub threads: usize,
+    /// What its scans are left to read, after indexes and skipping.
+    pub scanned_rows: AtomicUsize,
 }
 
 impl Run {

@@ -1,6 +1,7 @@
 //! Lowers the nodes where rows begin: tables, constants and common table expressions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -44,9 +45,9 @@ impl Lowering {
             estimated_rows: rows,
         };
         let access = Access::choose(&self.reader, &request)?;
-        let evenly = Split::Evenly {
-            partitions: partitions_for(access.chunks.iter().map(|chunk| chunk.rows() as f64).sum()),
-        };
+        let scanned_rows: usize = access.chunks.iter().map(|chunk| chunk.rows()).sum();
+        self.run.scanned_rows.fetch_add(scanned_rows, Relaxed);
+        let evenly = Split::Evenly { partitions: partitions_for(scanned_rows as f64) };
         let (placement, split, distribution) = match &table.distribution {
             Distribution::RoundRobin => (Placement::Spread, evenly, "ROUND_ROBIN".to_owned()),
             Distribution::Replicate => {
