@@ -3,12 +3,16 @@
 //! Every key is optional and an unknown key is an error, so a misspelt one cannot pass unnoticed.
 //! `threescore.toml`, beside this crate's manifest, describes them all.
 
+mod security;
+
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
+
+pub use security::{Audit, Encryption, Firewall, Tokens};
 
 /// Below this the caches and one modest query do not fit.
 const MEMORY_BYTES_MIN: u64 = 64 << 20;
@@ -32,6 +36,11 @@ pub struct Config {
     pub result_cache: ResultCache,
     pub upkeep: Upkeep,
     pub external: External,
+    pub firewall: Firewall,
+    /// Without it, nobody logs in with a token.
+    pub tokens: Option<Tokens>,
+    pub encryption: Encryption,
+    pub audit: Audit,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -186,6 +195,7 @@ impl Config {
         if self.result_cache.size.is_some_and(|size| size.0 > self.memory.limit_bytes() / 4) {
             return Err("result_cache.size must be at most a quarter of memory.limit".to_owned());
         }
+        self.validate_security()?;
         match self.external.allowed_dirs.iter().find(|directory| directory.is_relative()) {
             Some(relative) => {
                 Err(format!("external.allowed_dirs must be absolute, not {relative:?}"))

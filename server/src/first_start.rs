@@ -13,7 +13,7 @@ use crate::certificate::{read, write_private};
 
 const ADMIN: &str = "admin";
 const DATABASE: &str = "warehouse";
-const PASSWORD_VARIABLE: &str = "THREESCORE_ADMIN_PASSWORD";
+pub const PASSWORD_VARIABLE: &str = "THREESCORE_ADMIN_PASSWORD";
 const PASSWORD_CHARACTERS: usize = 24;
 
 /// Does nothing once there is a login. That comes last, so an interrupted first start is repeated.
@@ -21,15 +21,10 @@ pub fn initialize(warehouse: &Warehouse, address: SocketAddr) -> Result<()> {
     if !warehouse.logins().is_empty() {
         return Ok(());
     }
-    let given = match std::env::var(PASSWORD_VARIABLE) {
-        Ok(password) if !password.is_empty() => Some(password),
-        Err(std::env::VarError::NotPresent) => None,
-        _ => bail!(ConfigFileError, "{PASSWORD_VARIABLE} is set, but is empty or not UTF-8"),
-    };
-    let (password, shown, remark) = match given {
+    let (password, shown, remark) = match given_password()? {
         Some(password) => (password, format!("\"${PASSWORD_VARIABLE}\""), ""),
         None => {
-            let password = Alphanumeric.sample_string(&mut rand::rng(), PASSWORD_CHARACTERS);
+            let password = random_password();
             (password.clone(), password, " The password is shown only this once.")
         }
     };
@@ -53,6 +48,18 @@ pub fn initialize(warehouse: &Warehouse, address: SocketAddr) -> Result<()> {
         creates_databases: true,
         ..Login::new(FIRST_LOGIN, ADMIN)
     })
+}
+
+pub fn given_password() -> Result<Option<String>> {
+    Ok(match std::env::var(PASSWORD_VARIABLE) {
+        Ok(password) if !password.is_empty() => Some(password),
+        Err(std::env::VarError::NotPresent) => None,
+        _ => bail!(ConfigFileError, "{PASSWORD_VARIABLE} is set, but is empty or not UTF-8"),
+    })
+}
+
+pub fn random_password() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), PASSWORD_CHARACTERS)
 }
 
 /// The lasting secret behind the login exchange of users who do not exist.

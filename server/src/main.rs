@@ -51,6 +51,13 @@ enum Command {
         #[arg(long, value_name = "HOST:PORT")]
         listen: Option<String>,
     },
+    /// Gives "admin" a new password, while the server is stopped.
+    ///
+    /// It is THREESCORE_ADMIN_PASSWORD, or else random and shown once.
+    ResetPassword {
+        #[command(flatten)]
+        location: Location,
+    },
     /// Prints the server's certificate in PEM form, for clients to trust.
     Certificate {
         #[command(flatten)]
@@ -78,6 +85,9 @@ impl Location {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve { location, listen } => location.load(listen).and_then(serve::serve),
+        Command::ResetPassword { location } => {
+            location.load(None).and_then(security::reset_password)
+        }
         Command::Certificate { location } => location.load(None).and_then(certificate::export),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

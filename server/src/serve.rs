@@ -52,6 +52,10 @@ async fn listen(server: Arc<Server>) -> Result<()> {
     };
     let listener = Listener::new(Arc::clone(&server), certificate::load(config)?, options);
     first_start::initialize(&server.warehouse, address)?;
+    if !address.ip().is_loopback() && server.gate.firewall.rules().is_empty() {
+        tracing::warn!("there is no firewall rule, so only this machine can log in");
+    }
+    tokio::spawn(crate::security::keep_up(Arc::clone(&server)));
     tracing::info!(data_dir = ?config.server.data_dir, "listening on {address}");
 
     let stop = async {

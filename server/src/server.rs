@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use threescore_config::Config;
 use threescore_exec::Engine;
 use threescore_storage::{Options, Switches, Warehouse};
-use threescore_types::{Collation, CollationOrigin, Result, datetime};
-use threescore_wire::{Backend, Login, Verifier};
+use threescore_types::{Collation, CollationOrigin, Result, SqlError, datetime};
+use threescore_wire::{Attempt, Backend, Bearer, Challenge, Login};
 
 use crate::advisor::Workload;
 use crate::background::Recall;
 use crate::materialized::Definitions;
 use crate::requests::RequestLog;
 use crate::result_cache::ResultCache;
+use crate::security::{self, Audit, Gate};
 use crate::session::{Session, SessionState};
 
 /// Shares of `memory.limit`. What is left is for loads and for what nobody counts.
@@ -28,6 +29,8 @@ pub struct Server {
     pub config: Config,
     pub warehouse: Arc<Warehouse>,
     pub engine: Engine,
+    pub gate: Gate,
+    pub audit: Audit,
     pub threads: usize,
     pub requests: RequestLog,
     pub result_cache: ResultCache,
@@ -41,20 +44,27 @@ pub struct Server {
     sessions: Mutex<Vec<Weak<SessionState>>>,
 }
 
+pub fn open_warehouse(config: &Config) -> Result<Arc<Warehouse>> {
+    let percent_bytes = config.memory.limit_bytes() / 100;
+    let options = Options {
+        switches: Switches {
+            result_set_caching: config.result_cache.on_for_new_databases,
+            ..Switches::default()
+        },
+        segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,
+        row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
+        quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
+        key_file: config.key_file(),
+    };
+    Warehouse::open(&config.server.data_dir, options)
+}
+
 impl Server {
     pub fn open(config: Config) -> Result<Self> {
         threescore_functions::extend_registry(crate::system::register_functions);
         let percent_bytes = config.memory.limit_bytes() / 100;
-        let options = Options {
-            switches: Switches {
-                result_set_caching: config.result_cache.on_for_new_databases,
-                ..Switches::default()
-            },
-            segment_cache_bytes: percent_bytes * SEGMENT_CACHE_PERCENT,
-            row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
-            quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
-        };
-        let warehouse = Warehouse::open(&config.server.data_dir, options)?;
+        let warehouse = open_warehouse(&config)?;
+        let (gate, audit) = (Gate::new(&config, &warehouse)?, Audit::new(&config)?);
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let spill_dir = config.server.data_dir.join("spill");
         let engine = Engine::new(threads, (percent_bytes * QUERY_PERCENT) as usize, &spill_dir)?;
@@ -67,6 +77,8 @@ impl Server {
             config,
             warehouse,
             engine,
+            gate,
+            audit,
             threads,
             started: datetime::now(),
             address: OnceLock::new(),
@@ -95,11 +107,20 @@ impl Server {
 impl Backend for Server {
     type Session = Session;
 
-    fn verifier(&self, user: &str) -> Result<Option<Verifier>> {
-        let logins = self.warehouse.logins();
-        let login =
-            logins.named(user).filter(|it| it.valid_until.is_none_or(|end| end > datetime::now()));
-        Ok(login.and_then(|login| Verifier::from_text(login.verifier.as_ref()?)))
+    fn challenge(&self, attempt: &Attempt) -> Result<Challenge> {
+        self.gate.challenge(&self.warehouse, attempt)
+    }
+
+    fn delay(&self, attempt: &Attempt) -> Result<Duration> {
+        self.gate.delay(attempt)
+    }
+
+    fn check_token(&self, attempt: &Attempt, token: &str) -> Result<Bearer> {
+        self.gate.check_token(attempt, token)
+    }
+
+    fn refused(&self, attempt: &Attempt, error: &SqlError) {
+        security::note_attempt(self, attempt, Err(error));
     }
 
     fn connect(self: Arc<Self>, login: Login) -> Result<Session> {

@@ -11,6 +11,7 @@ use threescore_types::{Result, sql_error};
 use crate::catalog::{
     Catalog, FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA, PartitionId, Relation, Schema, Sequence,
 };
+use crate::encryption::{Encryption, KeyFile};
 use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Space};
 use crate::rows::{Contents, Files, SegmentCache};
@@ -27,6 +28,7 @@ const STATISTICS_CACHED_MAX: u64 = 1024;
 /// What all databases share.
 pub(crate) struct Resources {
     pub stores: StoreBudget,
+    pub key_file: Arc<KeyFile>,
     pub segments: SegmentCache,
     pub run_bytes_max: usize,
     pub mover: mover::Requests,
@@ -89,7 +91,7 @@ impl Database {
     pub(crate) fn create(folder: &Path, owner: Oid, resources: &Resources) -> Result<()> {
         let rowgroups = folder.join("rowgroups");
         std::fs::create_dir_all(&rowgroups).map_err(file_error("create", &rowgroups))?;
-        let store = Store::open(&folder.join("store"), &resources.stores, true)?;
+        let store = Store::open(&folder.join("store"), &resources.stores, None, true)?;
         let comment = Some("standard public schema".to_owned());
         let schema =
             Schema { id: PUBLIC_SCHEMA, name: "public".into(), owner, comment, temporary: false };
@@ -100,8 +102,14 @@ impl Database {
     }
 
     pub(crate) fn open(id: Oid, name: &str, folder: &Path, resources: &Resources) -> Result<Self> {
-        let store = Arc::new(Store::open(&folder.join("store"), &resources.stores, false)?);
-        let files = Files::new(folder.join("rowgroups"), &store, &resources.segments)?;
+        let encryption = Encryption::open(folder, &resources.key_file)?;
+        let store = Arc::new(Store::open(
+            &folder.join("store"),
+            &resources.stores,
+            encryption.env(),
+            false,
+        )?);
+        let files = Files::new(folder.join("rowgroups"), &store, &resources.segments, encryption)?;
         let version = Arc::new(recovery::recover(&store, &files)?);
         Ok(Self {
             id,

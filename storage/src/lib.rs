@@ -11,6 +11,7 @@
 
 mod catalog;
 mod database;
+mod encryption;
 mod format;
 mod logins;
 mod mover;
@@ -25,6 +26,7 @@ mod warehouse;
 
 pub use catalog::*;
 pub use database::{Connection, Database};
+pub use encryption::{EncryptionChange, FileKey};
 pub use format::hash::{distribute, distributes_alike, distribution_of};
 pub use format::key::compare as compare_keys;
 pub use format::records::Cause;
@@ -41,4 +43,4 @@ pub use transaction::{
     ChangedRows, Interrupt, Isolation, KeyHolder, LockMode, Reader, RowChanges, Savepoint,
     Transaction, Writer,
 };
-pub use warehouse::{DatabaseInfo, MASTER, Options, Switches, Warehouse};
+pub use warehouse::{DatabaseInfo, MASTER, Options, ServerRecord, Switches, Warehouse};

@@ -1,10 +1,10 @@
 //! One RocksDB, with the settings that commits rely on and with our errors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, ErrorKind,
+    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, Env, ErrorKind,
     LogLevel, ReadOptions, WriteBatch, WriteBufferManager,
 };
 use threescore_types::{Result, SqlError, SqlState};
@@ -36,11 +36,36 @@ impl StoreBudget {
 }
 
 pub(crate) struct Store {
-    db: DB,
+    /// Closed only while its files are being converted, or after that has failed.
+    db: RwLock<Option<DB>>,
+    path: PathBuf,
+    budget: StoreBudget,
 }
 
 impl Store {
-    pub fn open(path: &Path, budget: &StoreBudget, create: bool) -> Result<Self> {
+    pub fn open(path: &Path, budget: &StoreBudget, env: Option<Env>, create: bool) -> Result<Self> {
+        let db = RwLock::new(Some(Self::open_db(path, budget, env, create)?));
+        Ok(Self { db, path: path.to_owned(), budget: budget.clone() })
+    }
+
+    /// Closes the store for `convert`, which gives the environment for its files as they then are.
+    pub fn reopen(&self, convert: impl FnOnce() -> Result<Option<Env>>) -> Result<()> {
+        let mut db = self.db.write();
+        db.iter().try_for_each(DB::flush).map_err(|error| self.error(&error))?;
+        *db = None;
+        *db = Some(Self::open_db(&self.path, &self.budget, convert()?, false)?);
+        Ok(())
+    }
+
+    /// Recursive, because the visitor of a scan may use the store too.
+    fn db(&self) -> Result<MappedRwLockReadGuard<'_, DB>> {
+        RwLockReadGuard::try_map(self.db.read_recursive(), Option::as_ref).map_err(|_| {
+            SqlError::new(SqlState::IoError, "a change of the database's encryption is unfinished")
+                .hint("Remove the cause of its failure, then repeat it or restart the server.")
+        })
+    }
+
+    fn open_db(path: &Path, budget: &StoreBudget, env: Option<Env>, create: bool) -> Result<DB> {
         let mut tables = BlockBasedOptions::default();
         tables.set_block_cache(&budget.blocks);
         tables.set_bloom_filter(10.0, false);
@@ -56,31 +81,31 @@ impl Store {
         options.set_log_level(LogLevel::Warn);
         options.set_keep_log_file_num(2);
         options.set_stats_dump_period_sec(0);
-        let db = DB::open(&options, path).map_err(|error| store_error(path, &error))?;
-        Ok(Self { db })
+        env.iter().for_each(|env| options.set_env(env));
+        DB::open(&options, path).map_err(|error| store_error(path, &error))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.db.get(key).map_err(|error| self.error(&error))
+        self.db()?.get(key).map_err(|error| self.error(&error))
     }
 
     /// Atomic, and ordered among other writes, but durable only after [`Store::sync`].
     pub fn write(&self, batch: WriteBatch) -> Result<()> {
-        self.db.write(batch).map_err(|error| self.error(&error))
+        self.db()?.write(batch).map_err(|error| self.error(&error))
     }
 
     pub fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.db.put(key, value).map_err(|error| self.error(&error))
+        self.db()?.put(key, value).map_err(|error| self.error(&error))
     }
 
     /// Makes every write so far durable.
     pub fn sync(&self) -> Result<()> {
-        self.db.flush_wal(true).map_err(|error| self.error(&error))
+        self.db()?.flush_wal(true).map_err(|error| self.error(&error))
     }
 
     /// Writes the log's contents to tables, so that the next start has nothing to replay.
     pub fn flush(&self) -> Result<()> {
-        self.db.flush().map_err(|error| self.error(&error))
+        self.db()?.flush().map_err(|error| self.error(&error))
     }
 
     /// Visits, in order, the keys that have this prefix: the rest of each, and its value.
@@ -99,7 +124,8 @@ impl Store {
         from: &[u8],
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
     ) -> Result<()> {
-        let mut cursor = self.cursor_from(prefix, &[prefix, from].concat());
+        let db = self.db()?;
+        let mut cursor = cursor(&db, prefix, &[prefix, from].concat());
         while let Some((key, value)) = cursor.item()
             && visit(&key[prefix.len()..], value)?
         {
@@ -111,7 +137,8 @@ impl Store {
     /// The different values of the `N` bytes after this prefix, found with one seek each.
     pub fn children<const N: usize>(&self, prefix: &[u8]) -> Result<Vec<[u8; N]>> {
         let mut children = Vec::new();
-        let mut cursor = self.cursor(prefix);
+        let db = self.db()?;
+        let mut cursor = cursor(&db, prefix, prefix);
         while let Some(key) = cursor.key() {
             let child = key[prefix.len()..].first_chunk().ok_or_else(|| records::damaged("key"))?;
             children.push(*child);
@@ -124,7 +151,8 @@ impl Store {
 
     /// Adds to `batch` the deletion of every key with this prefix.
     pub fn delete_prefix(&self, prefix: &[u8], batch: &mut WriteBatch) -> Result<()> {
-        let mut cursor = self.cursor(prefix);
+        let db = self.db()?;
+        let mut cursor = cursor(&db, prefix, prefix);
         for _ in 0..POINT_DELETES_MAX {
             let Some(key) = cursor.key() else {
                 return cursor.status().map_err(|error| self.error(&error));
@@ -148,24 +176,21 @@ impl Store {
         // Whatever named these keys must be gone for good before they are.
         self.sync()?;
         let end = [prefix, &[u8::MAX]].concat();
-        self.db.delete_file_in_range(prefix, &end).map_err(|error| self.error(&error))
-    }
-
-    fn cursor(&self, prefix: &[u8]) -> DBRawIterator<'_> {
-        self.cursor_from(prefix, prefix)
-    }
-
-    fn cursor_from(&self, prefix: &[u8], start: &[u8]) -> DBRawIterator<'_> {
-        let mut options = ReadOptions::default();
-        options.set_iterate_upper_bound(successor(prefix));
-        let mut cursor = self.db.raw_iterator_opt(options);
-        cursor.seek(start);
-        cursor
+        self.db()?.delete_file_in_range(prefix, &end).map_err(|error| self.error(&error))
     }
 
     fn error(&self, error: &rocksdb::Error) -> SqlError {
-        store_error(self.db.path(), error)
+        store_error(&self.path, error)
     }
+}
+
+/// Over the keys with this prefix, from `start` on.
+fn cursor<'a>(db: &'a DB, prefix: &[u8], start: &[u8]) -> DBRawIterator<'a> {
+    let mut options = ReadOptions::default();
+    options.set_iterate_upper_bound(successor(prefix));
+    let mut cursor = db.raw_iterator_opt(options);
+    cursor.seek(start);
+    cursor
 }
 
 /// The first key after all those with this prefix.

@@ -4,7 +4,7 @@
 //! database exists exactly while that list names it; a folder that it does not name is litter.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 
 use crate::catalog::{FIRST_LOGIN, Oid};
 use crate::database::{Connection, Database, Resources};
+use crate::encryption::{self, EncryptionChange, KeyFile};
 use crate::format::directory::{Directory, file_error};
 use crate::format::records::{self, Space};
 use crate::logins::{Login, LoginChanges, Logins};
@@ -44,6 +45,25 @@ pub struct Options {
     pub quiet_time: Duration,
     /// For new databases.
     pub switches: Switches,
+    /// Holds the server's key. It need not exist until a database is encrypted.
+    pub key_file: PathBuf,
+}
+
+/// What `master` keeps for the server, outside any transaction.
+#[derive(Debug, Clone, Copy)]
+pub enum ServerRecord {
+    FirewallRules,
+    /// Who has entered this database lately.
+    Sightings(Oid),
+}
+
+impl ServerRecord {
+    fn id(self) -> Oid {
+        match self {
+            Self::FirewallRules => 0,
+            Self::Sightings(database) => database,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,6 +78,10 @@ pub struct DatabaseInfo {
     /// The name of one of SQL Server's collations, if text has one unless told otherwise.
     #[serde(default)]
     pub collation: Option<String>,
+    #[serde(default)]
+    pub auditing: bool,
+    #[serde(default)]
+    pub threat_detection: bool,
     #[serde(default)]
     pub switches: Switches,
 }
@@ -95,6 +119,7 @@ impl Warehouse {
     pub fn open(path: &Path, options: Options) -> Result<Arc<Self>> {
         let directory = Directory::lock(path)?;
         let resources = Resources {
+            key_file: Arc::new(KeyFile::new(options.key_file)),
             stores: StoreBudget::new(options.row_cache_bytes),
             segments: SegmentCache::new(options.segment_cache_bytes),
             run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
@@ -121,6 +146,8 @@ impl Warehouse {
             name: MASTER.into(),
             owner: FIRST_LOGIN,
             comment: None,
+            auditing: false,
+            threat_detection: false,
             created: None,
             collation: None,
             switches: Switches::default(),
@@ -185,7 +212,54 @@ impl Warehouse {
     }
 
     pub fn database_owner(&self, id: Oid) -> Oid {
-        self.databases.read().values().find(|it| it.id == id).map_or(FIRST_LOGIN, |it| it.owner)
+        self.with_database(id, |database| database.owner).unwrap_or(FIRST_LOGIN)
+    }
+
+    pub fn with_database<T>(&self, id: Oid, read: impl FnOnce(&DatabaseInfo) -> T) -> Option<T> {
+        self.databases.read().values().find(|database| database.id == id).map(read)
+    }
+
+    pub fn server_record<T: DeserializeOwned + Default>(&self, record: ServerRecord) -> Result<T> {
+        let stored = self.master.store.get(&Space::ServerRecords.key(record.id()))?;
+        stored.map_or_else(|| Ok(T::default()), |bytes| records::from_json(&bytes, "server record"))
+    }
+
+    pub fn put_server_record(&self, record: ServerRecord, value: &impl Serialize) -> Result<()> {
+        self.record(Space::ServerRecords, record.id(), value)
+    }
+
+    pub fn is_encrypted(&self, database: Oid) -> Result<bool> {
+        encryption::is_encrypted(&self.directory.database(database))
+    }
+
+    /// Fails if the database is encrypted under a key that the key file lacks.
+    pub fn check_key(&self, database: Oid) -> Result<()> {
+        self.resources.key_file.load(&self.directory.database(database)).map(drop)
+    }
+
+    /// Returns once every file of the database is in the new form.
+    pub fn change_encryption(&self, name: &str, change: EncryptionChange) -> Result<()> {
+        let connection = self.connect(name)?;
+        let database = connection.database();
+        if database.id() == MASTER_ID {
+            return Err(SqlError::unsupported("encryption of the master database"));
+        }
+        if change == EncryptionChange::On && !self.resources.key_file.exists() {
+            self.rotate_key()?;
+        }
+        database.files.encryption.change(change, &database.store)
+    }
+
+    /// Gives the server a new key, or its first.
+    pub fn rotate_key(&self) -> Result<()> {
+        let _turn = self.open.lock();
+        let folders = self.databases().into_iter().map(|it| self.directory.database(it.id));
+        self.resources.key_file.rotate(&folders.collect::<Vec<_>>())
+    }
+
+    /// `None` while there is no key file.
+    pub fn key_age(&self) -> Option<Duration> {
+        self.resources.key_file.age()
     }
 
     /// Includes `master`.
@@ -210,6 +284,8 @@ impl Warehouse {
             name: name.into(),
             owner,
             comment: None,
+            auditing: false,
+            threat_detection: false,
             switches: self.new_switches,
             created: Some(threescore_types::datetime::now()),
             collation,
@@ -229,6 +305,7 @@ impl Warehouse {
             if connections == 0 {
                 let mut batch = WriteBatch::default();
                 batch.delete(Space::Databases.key(id));
+                batch.delete(Space::ServerRecords.key(ServerRecord::Sightings(id).id()));
                 self.master.store.write(batch)?;
                 self.master.store.sync()?;
                 self.databases.write().remove(name);

@@ -16,6 +16,7 @@ mod materialized_views;
 mod physical;
 mod protocol;
 mod result_cache;
+mod security;
 mod sql;
 mod statistics;
 mod tls;

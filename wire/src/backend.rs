@@ -12,19 +12,59 @@ use crate::{Client, Formats, Interrupt, Outbox, Verifier};
 pub trait Backend: Send + Sync + 'static {
     type Session: Session;
 
-    /// What checks this user's password, if there is such a user.
-    fn verifier(&self, user: &str) -> Result<Option<Verifier>>;
+    /// How the client must prove who it is, unless it may not even try.
+    fn challenge(&self, attempt: &Attempt) -> Result<Challenge>;
+
+    /// How long a proof that has arrived must wait to be judged.
+    fn delay(&self, attempt: &Attempt) -> Result<Duration>;
+
+    /// May block.
+    fn check_token(&self, attempt: &Attempt, token: &str) -> Result<Bearer>;
+
+    /// The attempt has failed before [`Backend::connect`].
+    fn refused(&self, attempt: &Attempt, error: &SqlError);
 
     /// Starts a session for a client that has proved who it is. Runs on the session's thread.
     fn connect(self: Arc<Self>, login: Login) -> Result<Self::Session>;
 }
 
-/// An authenticated client.
-pub struct Login {
+/// A client that says who it is.
+#[derive(Clone)]
+pub struct Attempt {
     pub user: String,
     /// The other start-up parameters, in the order sent.
     pub parameters: Vec<(String, String)>,
     pub address: SocketAddr,
+}
+
+impl Attempt {
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let found = self.parameters.iter().find(|(key, value)| key == name && !value.is_empty());
+        found.map(|(_, value)| value.as_str())
+    }
+
+    pub fn database(&self) -> &str {
+        self.parameter("database").unwrap_or(&self.user)
+    }
+}
+
+pub enum Challenge {
+    /// SCRAM. Without a verifier no password is right, but the client cannot tell that.
+    Password(Option<Verifier>),
+    /// Sent as a password in the clear, inside TLS.
+    Token,
+}
+
+/// Who a token says that its holder is.
+pub struct Bearer {
+    pub name: String,
+    pub groups: Vec<String>,
+}
+
+/// An authenticated client.
+pub struct Login {
+    pub attempt: Attempt,
+    pub bearer: Option<Bearer>,
     pub process_id: i32,
     pub interrupt: Arc<Interrupt>,
 }
@@ -58,7 +98,7 @@ pub trait Session {
     fn sync(&mut self) -> Result<()>;
 
     /// Undoes or marks as failed the transaction in which an error happened.
-    fn fail(&mut self);
+    fn fail(&mut self, error: &SqlError);
 
     /// Writes the notices raised since the last call.
     fn report_notices(&mut self, outbox: &mut Outbox);

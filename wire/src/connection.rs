@@ -115,7 +115,7 @@ impl<'a, S: Session> Connection<'a, S> {
         if error.state.code().starts_with("XX") {
             tracing::error!(error = ?error.message, "statement failed");
         }
-        self.session.fail();
+        self.session.fail(&error);
         self.session.report_notices(self.client.outbox());
         self.client.outbox().error(&error);
         Ok(false)

@@ -25,7 +25,9 @@ mod rows;
 mod tls;
 mod watch;
 
-pub use backend::{Backend, Bind, Login, Session, Target, TransactionStatus};
+pub use backend::{
+    Attempt, Backend, Bearer, Bind, Challenge, Login, Session, Target, TransactionStatus,
+};
 pub use client::Client;
 pub use encoding::Encoding;
 pub use interrupt::Interrupt;

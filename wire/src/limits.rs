@@ -3,6 +3,9 @@
 /// The largest message before login.
 pub const LOGIN_MESSAGE_BYTES_MAX: usize = 10_000;
 
+/// A token lists its holder's groups, and so may be longer.
+pub const TOKEN_BYTES_MAX: usize = 64 << 10;
+
 /// The largest message after login: a statement, a set of parameters, or a piece of COPY data.
 pub const MESSAGE_BYTES_MAX: usize = 256 << 20;
 

@@ -15,9 +15,9 @@ use tokio::task::JoinHandle;
 use crate::channel::Channel;
 use crate::connection::Connection;
 use crate::limits::{MESSAGE_BYTES_MAX, PENDING_LOGINS_MAX, STACK_BYTES};
-use crate::login::{Arrival, CancelKey, Startup, authenticate, greet};
+use crate::login::{Arrival, CancelKey, ask_for_token, authenticate, greet};
 use crate::watch::{WATCH_INTERVAL, Watched};
-use crate::{Backend, Client, Identity, Interrupt, Login, Verifier};
+use crate::{Attempt, Backend, Bearer, Challenge, Client, Identity, Interrupt, Login, Verifier};
 
 /// How long a stopping server waits for its sessions to end.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
@@ -142,20 +142,51 @@ impl<B: Backend> Listener<B> {
                 return Ok(());
             }
         };
+        let attempt = Attempt { user: startup.user, parameters: startup.parameters, address };
         let admission = async {
-            let decoy = Verifier::decoy(&self.options.decoy_key, &startup.user);
-            let verifier = self.backend.verifier(&startup.user)?.unwrap_or(decoy);
-            authenticate(&mut channel, &identity, &startup.user, verifier).await?;
-            self.take_seat(channel.duplicate_socket()?)
+            let bearer = self.prove(&mut channel, &identity, &attempt).await?;
+            Ok((self.take_seat(channel.duplicate_socket()?)?, bearer))
         };
         match admission.await {
-            Ok(seat) => start_thread(seat, channel, startup, address),
+            Ok((seat, bearer)) => {
+                let (process_id, interrupt) = (seat.key.process_id, Arc::clone(&seat.interrupt));
+                start_thread(seat, channel, Login { attempt, bearer, process_id, interrupt })
+            }
             Err(error) => {
+                self.backend.refused(&attempt, &error);
                 channel.outbox.fatal(&error);
                 channel.close().await;
                 Err(error)
             }
         }
+    }
+
+    async fn prove(
+        &self,
+        channel: &mut Channel,
+        identity: &Identity,
+        attempt: &Attempt,
+    ) -> Result<Option<Bearer>> {
+        // Asked as late as can be, so that connections opened side by side take turns too.
+        let turn = async {
+            let delay = self.backend.delay(attempt)?;
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            Ok(())
+        };
+        if let Challenge::Password(verifier) = self.backend.challenge(attempt)? {
+            let decoy = Verifier::decoy(&self.options.decoy_key, &attempt.user);
+            authenticate(channel, identity, &attempt.user, verifier.unwrap_or(decoy), turn).await?;
+            return Ok(None);
+        }
+        let token = ask_for_token(channel).await?;
+        turn.await?;
+        let (backend, attempt) = (Arc::clone(&self.backend), attempt.clone());
+        let checked = tokio::task::spawn_blocking(move || backend.check_token(&attempt, &token));
+        let bearer = checked.await.map_err(SqlError::internal)??;
+        channel.outbox.authentication(0, &[]);
+        Ok(Some(bearer))
     }
 
     fn cancel(&self, key: CancelKey) {
@@ -189,12 +220,8 @@ impl<B: Backend> Listener<B> {
     }
 }
 
-fn start_thread<B: Backend>(
-    seat: Seat<B>,
-    channel: Channel,
-    startup: Startup,
-    address: SocketAddr,
-) -> Result<()> {
+fn start_thread<B: Backend>(seat: Seat<B>, channel: Channel, login: Login) -> Result<()> {
+    let address = login.attempt.address;
     let thread = std::thread::Builder::new()
         .name(format!("session-{}", seat.key.process_id))
         .stack_size(STACK_BYTES);
@@ -206,7 +233,7 @@ fn start_thread<B: Backend>(
         match runtime {
             Ok(runtime) => runtime.block_on(async {
                 let mut client = Client { channel };
-                if let Err(error) = run_session(&seat, &mut client, startup, address).await {
+                if let Err(error) = run_session(&seat, &mut client, login).await {
                     log_ending(address, &error);
                     client.outbox().fatal(&error);
                     // A stopping server waits for the seat, and so for this message.
@@ -223,21 +250,10 @@ fn start_thread<B: Backend>(
     Ok(())
 }
 
-async fn run_session<B: Backend>(
-    seat: &Seat<B>,
-    client: &mut Client,
-    startup: Startup,
-    address: SocketAddr,
-) -> Result<()> {
+async fn run_session<B: Backend>(seat: &Seat<B>, client: &mut Client, login: Login) -> Result<()> {
     client.channel.move_to_current_runtime()?;
     client.channel.message_bytes_max = MESSAGE_BYTES_MAX;
-    let session = Arc::clone(&seat.listener.backend).connect(Login {
-        user: startup.user,
-        parameters: startup.parameters,
-        address,
-        process_id: seat.key.process_id,
-        interrupt: Arc::clone(&seat.interrupt),
-    })?;
+    let session = Arc::clone(&seat.listener.backend).connect(login)?;
     client.outbox().message(b'K', |out| {
         out.put_i32(seat.key.process_id);
         out.put_i32(seat.key.secret);

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use crate::channel::{Channel, READ_BYTES, connection_lost};
 use crate::inbound::Body;
-use crate::limits::LOGIN_MESSAGE_BYTES_MAX;
+use crate::limits::{LOGIN_MESSAGE_BYTES_MAX, TOKEN_BYTES_MAX};
 use crate::outbox::put_string;
 use crate::tls::ALPN;
 use crate::{Identity, Outbox, Verifier};
@@ -159,12 +159,13 @@ fn startup(version: i32, body: Bytes, outbox: &mut Outbox) -> Result<Startup> {
     Ok(Startup { user, parameters })
 }
 
-/// Runs the SCRAM exchange.
+/// Runs the SCRAM exchange. The proof is judged only after `turn`.
 pub(crate) async fn authenticate(
     channel: &mut Channel,
     identity: &Identity,
     user: &str,
     verifier: Verifier,
+    turn: impl Future<Output = Result<()>>,
 ) -> Result<()> {
     let refusal = |error| match error {
         PgWireError::InvalidPassword(_) => {
@@ -185,10 +186,17 @@ pub(crate) async fn authenticate(
         .map_err(refusal)?;
     channel.outbox.authentication(11, challenge.as_bytes());
     let proof = response(channel).await?;
+    turn.await?;
     let signature = exchange.on_client_final_message(&proof).map_err(refusal)?;
     channel.outbox.authentication(12, signature.as_bytes());
     channel.outbox.authentication(0, &[]);
     Ok(())
+}
+
+pub(crate) async fn ask_for_token(channel: &mut Channel) -> Result<String> {
+    channel.outbox.authentication(3, &[]);
+    channel.message_bytes_max = TOKEN_BYTES_MAX;
+    Body::read(response(channel).await?, Body::string)
 }
 
 async fn response(channel: &mut Channel) -> Result<Bytes> {

@@ -6,12 +6,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use threescore_plan::{ColumnId, Expr, Node, Plan};
+use threescore_plan::{ColumnId, Expr, Node, Plan, SubqueryKind};
 use threescore_storage::{Column, ColumnNumber, Oid, Permission, RowFilter, Table};
+use threescore_syntax::Source;
 use threescore_types::{Result, SqlError, sql_error};
 
 use crate::binder::Binder;
+use crate::coerce::Operand;
 use crate::masking::{Taint, Taints};
+use crate::{Environment, Parameters};
 
 /// What the caller may do.
 pub trait Guard {
@@ -29,6 +32,9 @@ pub trait Guard {
 
     /// Notes that the statement reads a table of which the caller may not see everything.
     fn conceal_plan(&self, table: Oid);
+
+    /// Fails if the caller would rather have an error than a table with rows left out.
+    fn accept_filter(&self, table: &Table) -> Result<()>;
 }
 
 #[derive(Default)]
@@ -165,6 +171,7 @@ impl<'a> Binder<'a> {
         let filters = self.environment.catalog().row_filters(table.id);
         for (_, filter) in filters.filter(|(policy, _)| policy.enabled) {
             guard.conceal_plan(table.id);
+            guard.accept_filter(table)?;
             self.protection.filtered = true;
             self.protection.trusted = true;
             let predicates = self.row_filter(table, filter, ids)?;
@@ -174,7 +181,46 @@ impl<'a> Binder<'a> {
         Ok(input)
     }
 
-    fn row_filter(&mut self, _: &Table, _: &RowFilter, _: &[ColumnId]) -> Result<Vec<Expr>> {
-        Err(SqlError::unsupported("a security policy"))
+    fn row_filter(
+        &mut self,
+        table: &Table,
+        filter: &RowFilter,
+        ids: &[ColumnId],
+    ) -> Result<Vec<Expr>> {
+        let lost = || SqlError::internal("a row filter has lost its function or its columns");
+        let function = self.environment.catalog().routine(filter.function).ok_or_else(lost)?;
+        let argument = |number: &ColumnNumber| {
+            let place = table.column_index(*number).ok_or_else(lost)?;
+            Ok(Some(Operand::new(Expr::Column(ids[place]))))
+        };
+        let arguments = filter.columns.iter().map(argument).collect::<Result<_>>()?;
+        let rows = self.expand_function(function, arguments)?.plan;
+        Ok(match conditions_of(&rows) {
+            Some(conditions) => conditions,
+            None => vec![self.subquery(SubqueryKind::Exists, rows)],
+        })
     }
+}
+
+/// The WHERE of a SELECT without FROM. As plain conditions, a scan can apply them.
+fn conditions_of(plan: &Plan) -> Option<Vec<Expr>> {
+    let is_one_row = |plan: &Plan| matches!(&*plan.node, Node::Values { columns, rows } if columns.is_empty() && rows.len() == 1);
+    match &*plan.node {
+        Node::Project { input, .. } => conditions_of(input),
+        Node::Filter { input, predicates } if is_one_row(input) => Some(predicates.clone()),
+        _ => None,
+    }
+}
+
+/// Binds a filter that has just been defined, so that a mistake in it shows at once.
+pub fn check_row_filter(
+    table: &Arc<Table>,
+    filter: &RowFilter,
+    environment: &dyn Environment,
+) -> Result<()> {
+    let (source, mut parameters) = (Source::default(), Parameters::none());
+    let mut binder = Binder::new(&source, environment, &mut parameters);
+    binder.protection.trusted = true;
+    let scan = binder.scan_table(table, None)?;
+    binder.row_filter(table, filter, &scan.columns).map(drop)
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion_execution::TaskContext;
 use datafusion_execution::config::SessionConfig;
 use datafusion_execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_execution::{DiskManager, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 use threescore_functions::{Context, from_datafusion};
 use threescore_plan::{Columns, Expr, Node, Plan, Query};
@@ -15,6 +15,7 @@ use threescore_storage::Reader;
 use threescore_types::Result;
 
 use crate::batch::BATCH_ROWS;
+use crate::spill::SpillDirectory;
 use crate::step::{BatchStream, Run, Step};
 use crate::trace::{self, Movement};
 use crate::{explain, lanes, lower};
@@ -41,9 +42,10 @@ impl Engine {
             // Lanes run for whole time slices, so new queries must be looked for after each.
             .global_queue_interval(2)
             .build()?;
+        let spills = Arc::new(SpillDirectory(spill_directory.to_owned()));
         let environment = RuntimeEnvBuilder::new()
             .with_memory_limit(memory_bytes, 1.0)
-            .with_temp_file_path(spill_directory)
+            .with_disk_manager_builder(DiskManager::builder().with_temp_file_factory(spills))
             .with_max_spill_merge_fan_in(SPILL_MERGE_FILES_MAX)
             .build_arc()
             .map_err(from_datafusion)?;

@@ -27,6 +27,7 @@ mod recursive;
 mod relational;
 mod scan;
 mod sort;
+mod spill;
 mod step;
 mod trace;
 mod window;

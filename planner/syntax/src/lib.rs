@@ -18,9 +18,10 @@ pub use parser::{
     parse, parse_expression, parse_name, parse_parameters, parse_query, parse_routine,
     parse_script, parse_type, principal_name,
 };
-pub use secrets::without_secrets;
+pub use secrets::{tokens_of, without_secrets};
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};
 pub use sqlparser::ast;
-pub use sqlparser::tokenizer::Span;
+pub use sqlparser::keywords::Keyword;
+pub use sqlparser::tokenizer::{Span, Token};
 pub use statement::*;
 pub use stored::{rewrite_columns, rewrite_sequences};

@@ -19,19 +19,33 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     if !KEYWORDS.iter().any(|keyword| find_ignoring_case(text, keyword).is_some()) {
         return text.into();
     }
-    let (source, mut tokens) = (Source::new(text), Vec::new());
-    let is_whole = Tokenizer::new(&SQL, &mask_subscripts(text))
-        .tokenize_with_location_into_buf(&mut tokens)
-        .is_ok();
+    let (source, (tokens, is_whole)) = (Source::new(text), tokenize(text));
     let (mut result, mut scanner) = (String::new(), Scanner::default());
     for TokenWithSpan { token, span } in &tokens {
         let written = source.slice(*span).unwrap_or_default();
         result.push_str(if scanner.is_secret(token, written) { BLANK } else { written });
+        // After a stray quote, what was meant as a string is not one.
+        if scanner.in_dynamic_sql && !is_whole {
+            break;
+        }
     }
     if !is_whole {
         result.push_str(BLANK);
     }
     result.into()
+}
+
+/// The tokens of any text, as far as it has them, and whether that is to its end.
+pub fn tokens_of(text: &str) -> (Vec<Token>, bool) {
+    let (tokens, is_whole) = tokenize(text);
+    (tokens.into_iter().map(|token| token.token).collect(), is_whole)
+}
+
+fn tokenize(text: &str) -> (Vec<TokenWithSpan>, bool) {
+    let mut tokens = Vec::new();
+    let result =
+        Tokenizer::new(&SQL, &mask_subscripts(text)).tokenize_with_location_into_buf(&mut tokens);
+    (tokens, result.is_ok())
 }
 
 #[derive(Default)]
@@ -96,6 +110,7 @@ mod tests {
             "CREATE LOGIN l WITH PASSWORD = 'hunter2",
             "EXEC('CREATE LOGIN l WITH PASSWORD = ''hunter2''')",
             "EXEC('CREATE LOGIN l WITH PASSWORD = ''' + 'hunter2' + '''')",
+            "SELECT 1 WHERE name = 'O'Brien' AND password = 'hunter2'",
             "DECLARE @password = 'hunter2'",
             "CREATE CREDENTIAL c WITH IDENTITY = 'i', SECRET = 'hunter2'",
         ] {

@@ -62,6 +62,7 @@ impl Editor<'_> {
                 bail!(ObjectNotInPrerequisiteState, "{subject} is not masked")
             }
             (ColumnChange::Mask(text), _) => {
+                crate::security::require_uncopied(&self.catalog(), table.id)?;
                 column.mask = text.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
             }
             (ColumnChange::NotNull(true), _) => {
@@ -224,6 +225,7 @@ impl Editor<'_> {
                 .detail(format!("Column \"{name}\" is used by generated column \"{user}\".")));
         }
         self.verify_generated(table)?;
+        crate::security::require_unbound(&catalog, table.id, Some(*id))?;
         for dependent in catalog.dependents(table.id) {
             match dependent {
                 Object::View(view)

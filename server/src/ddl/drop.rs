@@ -22,6 +22,7 @@ use super::lookup::{column_index, is_absence, with_article, wrong_kind};
 use super::rename::constraint_labels;
 use super::sequence::{defaults_using, identity_owner, sequence_name};
 use crate::context::StatementContext;
+use crate::security::{release_from_policies, require_unbound};
 
 /// How many dependents a message lists.
 const LISTED_MAX: usize = 100;
@@ -199,6 +200,17 @@ impl Editor<'_> {
             let holders = doomed.parts.iter().map(|part| part.holder());
             let unlocked: Vec<Oid> = holders.filter(|id| locked.insert(*id)).collect();
             if unlocked.is_empty() {
+                let mut objects = Vec::new();
+                for part in &doomed.parts {
+                    match *part {
+                        Part::Object(id) => objects.push(id),
+                        Part::Column(table, column) => {
+                            require_unbound(&catalog, table, Some(column))?
+                        }
+                        Part::Default(..) | Part::Member(..) => {}
+                    }
+                }
+                release_from_policies(self.context, &objects, cascade)?;
                 self.announce(&catalog, &doomed);
                 return self.remove(&catalog, &doomed.parts);
             }

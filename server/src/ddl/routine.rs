@@ -11,6 +11,7 @@ use threescore_syntax::{NewRelation, RoutineBody, RoutineDefinition, ast};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::Editor;
+use crate::security::require_unbound;
 
 impl Editor<'_> {
     pub(super) fn create_routine(&self, definition: &RoutineDefinition) -> Result<()> {
@@ -40,7 +41,10 @@ impl Editor<'_> {
                 )
                 .hint("Drop it first."));
             }
-            Some(old) => Routine { sql, ..Routine::clone(old) },
+            Some(old) => {
+                require_unbound(&self.catalog(), old.id, None)?;
+                Routine { sql, ..Routine::clone(old) }
+            }
             None if definition.may_create => {
                 let (id, owner) = (self.transaction().new_oid()?, self.context.user().id);
                 Routine { id, schema: schema.id, name, kind, sql, owner }
@@ -69,6 +73,7 @@ impl Editor<'_> {
             let name = QualifiedName::new(name, &environment)?;
             match find_routine(&name, &environment) {
                 Some(routine) if routine.kind.noun() == noun => {
+                    require_unbound(&self.catalog(), routine.id, None)?;
                     self.transaction().drop_object(routine.id)?
                 }
                 Some(_) => bail!(WrongObjectType, "\"{name}\" is not a {noun}"),

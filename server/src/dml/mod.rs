@@ -127,7 +127,9 @@ async fn lock_target(
         }
         let (rights, changes) =
             (context.rights(), [Permission::Insert, Permission::Update, Permission::Delete]);
-        if !changes.into_iter().any(|change| rights.has_on_any_column(change, table.id)) {
+        if !rights.is_chained(table.id)
+            && !changes.into_iter().any(|change| rights.has_on_any_column(change, table.id))
+        {
             bail!(InsufficientPrivilege, "permission denied for table {}", table.name);
         }
         lock_views_over(context, table.id).await?;

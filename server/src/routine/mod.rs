@@ -10,5 +10,5 @@ mod views;
 pub use errors::{Fault, raised_message};
 pub use interpreter::kernel;
 pub use state::{Frame, ScriptState, Typed};
-pub use system::{Arguments, SystemProcedure, system_procedure};
+pub use system::{Action, Arguments, SystemProcedure, system_procedure};
 pub use views::{register_functions, register_views};

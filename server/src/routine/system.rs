@@ -1,5 +1,6 @@
 //! The procedures that are built in. Each takes text, and may return rows.
 
+use threescore_syntax::Security;
 use threescore_types::{Result, SqlType, Value, parse_text, sql_error};
 
 use crate::context::StatementContext;
@@ -9,6 +10,7 @@ const GROUPS: &[&[SystemProcedure]] = &[
     // T-SQL's own.
     PROCEDURES,
     crate::session::SPACE_PROCEDURES,
+    crate::security::PROCEDURES,
 ];
 
 pub struct SystemProcedure {
@@ -19,7 +21,13 @@ pub struct SystemProcedure {
     pub required: usize,
     /// Those of its rows, if it returns any.
     pub columns: &'static [(&'static str, SqlType)],
-    pub run: fn(&StatementContext, &Arguments) -> Result<Vec<Vec<Value>>>,
+    pub run: Action,
+}
+
+pub enum Action {
+    Rows(fn(&StatementContext, &Arguments) -> Result<Vec<Vec<Value>>>),
+    /// Another way to write a statement.
+    Security(fn(&Arguments) -> Result<Security>),
 }
 
 /// A value for each parameter; `None` if it is NULL or was left out.
@@ -50,7 +58,7 @@ const PROCEDURES: &[SystemProcedure] = &[SystemProcedure {
     parameters: &["key", "value", "read_only"],
     required: 2,
     columns: &[],
-    run: set_session_context,
+    run: Action::Rows(set_session_context),
 }];
 
 fn set_session_context(

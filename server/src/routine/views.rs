@@ -3,12 +3,13 @@
 use std::any::Any;
 
 use threescore_functions::{Call, Registry};
-use threescore_storage::Oid;
+use threescore_storage::{Oid, Permission};
 use threescore_types::{Result, SqlError, Value, quote_identifier};
 use threescore_wire::TransactionStatus;
 
 use super::Fault;
 use crate::environment::Viewpoint;
+use crate::security::Securable;
 use crate::session::SessionState;
 use crate::system::{Scope, SystemView, Views, view};
 
@@ -29,7 +30,13 @@ fn modules(scope: &Scope) -> Vec<(Oid, String)> {
 
 fn definition(scope: &Scope, id: Oid) -> Option<String> {
     let catalog = Some(&scope.catalog).filter(|_| scope.can_see(id))?;
-    let Some(view) = catalog.view(id) else { return Some(catalog.routine(id)?.sql.clone()) };
+    let Some(view) = catalog.view(id) else {
+        let may = |permission| scope.access.rights.has(permission, Securable::Object(id));
+        let routine = catalog
+            .routine(id)
+            .filter(|_| may(Permission::ViewDefinition) || may(Permission::Alter));
+        return Some(routine?.sql.clone());
+    };
     let schema = quote_identifier(&catalog.schema(view.schema)?.name);
     Some(format!("CREATE VIEW {schema}.{} AS {}", quote_identifier(&view.name), view.sql))
 }

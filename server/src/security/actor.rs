@@ -5,6 +5,8 @@
 //! used, and one that no longer holds leaves the session with no rights at all.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use threescore_storage::{FIRST_LOGIN, LoginChanges, Oid, PUBLIC, Transaction};
@@ -27,6 +29,8 @@ pub struct SessionSecurity {
     /// For a session that a token opened: the user, if there is one, then the groups.
     pub(super) token_principals: Vec<Oid>,
     impersonations: Mutex<Vec<Impersonation>>,
+    /// How many of them were there before the running procedure or dynamic batch was called.
+    inherited: AtomicUsize,
     pub login_changes: Mutex<LoginChanges>,
 }
 
@@ -192,9 +196,12 @@ impl SessionSecurity {
         Ok(())
     }
 
-    /// Does nothing when no one is being impersonated.
+    /// Undoes only an EXECUTE AS of the same procedure or dynamic batch, if there is one.
     pub fn revert(&self) -> Result<()> {
         let mut frames = self.impersonations.lock();
+        if frames.len() <= self.inherited.load(Relaxed) {
+            return Ok(());
+        }
         if frames.last().is_some_and(|frame| frame.no_revert) {
             bail!(InsufficientPrivilege, "permission denied to revert: NO REVERT is in force");
         }
@@ -204,14 +211,32 @@ impl SessionSecurity {
 
     /// For DISCARD ALL, with which a pool hands the session to another client.
     pub fn revert_all(&self) -> Result<()> {
-        while self.impersonated().is_some() {
+        while self.impersonations.lock().len() > self.inherited.load(Relaxed) {
             self.revert()?;
         }
         Ok(())
     }
 }
 
+/// A call of a procedure or of dynamic SQL. An EXECUTE AS inside it ends with it.
+pub struct Call {
+    session: Arc<SessionState>,
+    outer: usize,
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let security = &self.session.security;
+        security.impersonations.lock().truncate(security.inherited.swap(self.outer, Relaxed));
+    }
+}
+
 impl SessionState {
+    pub fn begin_call(self: &Arc<Self>) -> Call {
+        let depth = self.security.impersonations.lock().len();
+        Call { session: Arc::clone(self), outer: self.security.inherited.swap(depth, Relaxed) }
+    }
+
     /// The principals as a transaction of this session sees them.
     pub fn directory(&self, transaction: &Transaction) -> Directory {
         let warehouse = &self.server.warehouse;

@@ -2,10 +2,10 @@
 //!
 //! A name that stands for nothing passes, so that the statement itself can say so.
 
-use threescore_binder::{Environment, QualifiedName, find_relation};
+use threescore_binder::{Environment, QualifiedName, find_relation, find_routine};
 use threescore_storage::Permission::{self, *};
 use threescore_storage::{Oid, PUBLIC, Relation};
-use threescore_syntax::{Role, Statement, ast};
+use threescore_syntax::{Role, RoutineDefinition, Statement, ast};
 use threescore_types::{Result, bail, sql_error};
 
 use super::fixed::fixed_role;
@@ -55,6 +55,13 @@ impl Checker<'_> {
                 Some(Relation::Index { table, .. }) => self.any(&[Alter], table.shown_id()),
                 Some(relation) => rights.require_drop(relation.id()),
                 None => Ok(()),
+            },
+            Need::DropRoutine(name) => {
+                self.routine(name)?.map_or(Ok(()), |id| rights.require_drop(id))
+            }
+            Need::DefineRoutine(definition, kind) => match self.replaced_routine(definition)? {
+                Some(id) => rights.require(Alter, Securable::Object(id)),
+                None => self.create(&definition.name, kind),
             },
             Need::DropSchema(_) if rights.has(AlterAnySchema, Securable::Database) => Ok(()),
             Need::DropSchema(name) => self.check(Need::Schema(name, Control)),
@@ -109,14 +116,32 @@ impl Checker<'_> {
         }
     }
 
-    fn create(&self, name: &ast::ObjectName, kind: Permission) -> Result<()> {
+    fn routine(&self, name: &ast::ObjectName) -> Result<Option<Oid>> {
+        let environment = self.context.environment();
+        Ok(find_routine(&QualifiedName::new(name, &environment)?, &environment).map(|it| it.id))
+    }
+
+    fn replaced_routine(&self, definition: &RoutineDefinition) -> Result<Option<Oid>> {
+        let (QualifiedName { schema, name }, catalog) =
+            (self.placement(&definition.name)?, self.rights.catalog());
+        let schema = schema.and_then(|schema| catalog.schema_named(&schema));
+        let existing = schema.and_then(|schema| catalog.routine_named(schema.id, &name));
+        Ok(existing.filter(|_| definition.may_replace).map(|routine| routine.id))
+    }
+
+    /// The name of something new, with the schema that it would go into.
+    fn placement(&self, name: &ast::ObjectName) -> Result<QualifiedName> {
         let environment = self.context.environment();
         let exists = |schema: &&String| {
             *schema == TEMPORARY_SCHEMA || environment.catalog().schema_named(schema).is_some()
         };
-        let written = QualifiedName::new(name, &environment)?.schema;
-        let schema = written.as_ref().or_else(|| environment.search_path().iter().find(exists));
-        schema.map_or(Ok(()), |schema| self.create_in(schema, kind))
+        let QualifiedName { schema, name } = QualifiedName::new(name, &environment)?;
+        let schema = schema.or_else(|| environment.search_path().iter().find(exists).cloned());
+        Ok(QualifiedName { schema, name })
+    }
+
+    fn create(&self, name: &ast::ObjectName, kind: Permission) -> Result<()> {
+        self.placement(name)?.schema.map_or(Ok(()), |schema| self.create_in(&schema, kind))
     }
 
     fn create_in(&self, schema: &str, kind: Permission) -> Result<()> {

@@ -24,6 +24,7 @@ pub fn register_functions(registry: &mut Registry) {
     of_session("original_login() -> varchar", |scope| scope.session.login.name.clone());
     register_lookups(registry);
     register_tests(registry);
+    super::audit::views::register_functions(registry);
 }
 
 fn register_lookups(registry: &mut Registry) {
@@ -107,14 +108,15 @@ fn securable(scope: &Scope, name: &str, class: &str) -> Result<Option<Securable>
         ("user" | "role", [name]) => {
             scope.access.rights.directory.find(name).map(Securable::Principal)
         }
-        ("object", [path @ .., name]) => {
-            let search_path = scope.viewpoint.search_path();
-            let schemas = path.last().map_or(&search_path[..], std::slice::from_ref);
-            let mut schemas = schemas.iter().filter_map(|it| scope.catalog.schema_named(it));
-            (schemas
-                .find_map(|schema| super::statements::object_in(&scope.catalog, schema.id, name)))
-            .map(Securable::Object)
-        }
+        ("object", _) => object_named(scope, &parts).map(Securable::Object),
         _ => None,
     })
+}
+
+/// The relation, routine or policy that a name stands for.
+pub fn object_named(scope: &Scope, parts: &[String]) -> Option<Oid> {
+    let ((name, path), search_path) = (parts.split_last()?, scope.viewpoint.search_path());
+    let schemas = path.last().map_or(&search_path[..], std::slice::from_ref);
+    let mut schemas = schemas.iter().filter_map(|it| scope.catalog.schema_named(it));
+    schemas.find_map(|schema| super::statements::object_in(&scope.catalog, schema.id, name))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use threescore_binder::Guard;
-use threescore_storage::{ColumnNumber, Oid, Permission, Sequence};
+use threescore_storage::{ColumnNumber, Oid, Permission, Sequence, Table};
 use threescore_types::{Result, SqlError, SqlState, sql_error};
 
 use super::{Rights, Securable};
@@ -64,11 +64,22 @@ impl Guard for StatementGuard {
                     .or_insert_with(|| caller.of_principal(owner))
                     .has(permission, on)
             }
+            None if caller.is_chained(object) => true,
             None => {
                 let schema = caller.catalog().object(object).and_then(|object| object.schema());
                 caller.has(permission, on) && schema.is_none_or(|id| caller.may_use_schema(id))
             }
         }
+    }
+
+    fn accept_filter(&self, table: &Table) -> Result<()> {
+        if self.viewpoint.session.settings().get("row_security") == "on" {
+            return Ok(());
+        }
+        let affected = "query would be affected by row-level security policy";
+        Err(sql_error!(InsufficientPrivilege, "{affected} for table \"{}\"", table.name).hint(
+            "Turn the policy off, or SET row_security = on to read the rows that it lets through.",
+        ))
     }
 
     fn conceal_values(&self) {
@@ -141,7 +152,7 @@ impl Viewpoint {
         };
         let inserts = |(table, _)| rights.has_on_any_column(Permission::Insert, table);
         let by_table = wanted != Permission::Update && sequence.owned_by.is_some_and(inserts);
-        if !by_table && !rights.has(stands_in, on) {
+        if !by_table && !rights.is_chained(sequence.id) && !rights.has(stands_in, on) {
             rights.require(wanted, on)?;
         }
         allowed.push((sequence.id, wanted));

@@ -12,26 +12,35 @@
 //! | A statement about principals or permissions | its own code, in `statements` |
 //! | What a system view shows | `system::access` |
 //!
-//! All of them ask [`Rights`].
+//! All of them ask [`Rights`]. Before any of that comes `login`, and after it `audit`. Row filters
+//! and masks are applied by the binder, and encryption is storage's.
 
 mod actor;
-mod admission;
+mod audit;
 mod authorize;
 mod directory;
 mod fixed;
 mod functions;
 mod guard;
+mod login;
 mod needs;
+mod procedures;
 mod rights;
 mod statements;
+mod upkeep;
 mod views;
 
 pub use actor::{Actor, SessionSecurity, check_setting};
-pub use admission::admit;
+pub use audit::{Audit, Watch};
 pub use authorize::authorize;
 pub use directory::Directory;
-pub use functions::register_functions;
+pub use functions::{object_named, register_functions};
 pub use guard::{StatementGuard, StatementSecurity};
+pub use login::{Admitted, Gate, admit, note_attempt};
+pub use procedures::PROCEDURES;
 pub use rights::{Rights, Securable, owner_of};
-pub use statements::{execute, grant_defaults};
+pub use statements::{
+    execute, grant_defaults, release_from_policies, require_unbound, require_uncopied,
+};
+pub use upkeep::{keep_up, reset_password};
 pub use views::register_views;

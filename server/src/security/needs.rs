@@ -5,8 +5,8 @@
 use threescore_storage::Permission::{self, *};
 use threescore_syntax::{
     AlterAction, ColumnChange, CommentTarget, Constraint, ConstraintKind, DatabaseStatement, Ddl,
-    Design, DesignChange, NewRelation, Role, SequenceOptions, Statement, StatisticsStatement,
-    TableElement, TableLockMode, ast,
+    Design, DesignChange, NewRelation, Role, RoutineBody, RoutineDefinition, SequenceOptions,
+    Statement, StatisticsStatement, TableElement, TableLockMode, ast,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +25,9 @@ pub enum Need<'a> {
     Temporary,
     /// CONTROL on the object, or ALTER on its schema.
     Drop(&'a ast::ObjectName),
+    DropRoutine(&'a ast::ObjectName),
+    /// ALTER on the routine that it replaces, or else as `Create`.
+    DefineRoutine(&'a RoutineDefinition, Permission),
     DropSchema(&'a str),
     Masks(&'a ast::ObjectName),
     /// To hand an object to this principal.
@@ -127,12 +130,11 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
             of_sequence(options).into_iter().chain([creating(target, CreateTable)]).collect()
         }
         Ddl::CreateRoutine(routine) => {
-            let is_procedure = matches!(routine.body, threescore_syntax::RoutineBody::Procedure(_));
+            let is_procedure = matches!(routine.body, RoutineBody::Procedure(_));
             let kind = if is_procedure { CreateProcedure } else { CreateFunction };
-            let replaced = routine.may_replace.then_some(Need::Database(AlterAnySchema));
-            replaced.into_iter().chain([Need::Create(&routine.name, kind)]).collect()
+            vec![Need::DefineRoutine(routine, kind)]
         }
-        Ddl::DropRoutines { .. } => vec![Need::Database(AlterAnySchema)],
+        Ddl::DropRoutines { names, .. } => names.iter().map(Need::DropRoutine).collect(),
         Ddl::CreateIndex(create) => vec![Need::Relation(&create.table, Alter)],
         Ddl::Design(design) => of_design(design),
         Ddl::Alter { name, actions, .. } => {

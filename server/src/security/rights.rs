@@ -31,6 +31,8 @@ pub struct Rights {
     pub directory: Directory,
     /// The session's temporary schema, whose objects are its own whoever it acts as.
     temporary: Option<Oid>,
+    /// The owner of the procedure whose own text is running.
+    procedure_owner: Option<Oid>,
 }
 
 pub fn owner_of(object: &Object) -> Option<Oid> {
@@ -79,11 +81,12 @@ impl Rights {
     pub fn new(session: &SessionState, transaction: &Transaction) -> Self {
         let directory = session.directory(transaction);
         let actor = Actor::current(session, &directory, transaction.database().id());
-        Self { actor, directory, temporary: transaction.temporary_schema() }
+        let procedure_owner = session.procedure().map(|procedure| procedure.owner);
+        Self { actor, directory, temporary: transaction.temporary_schema(), procedure_owner }
     }
 
     pub fn of(actor: Actor, directory: Directory) -> Self {
-        Self { actor, directory, temporary: None }
+        Self { actor, directory, temporary: None, procedure_owner: None }
     }
 
     /// Another principal's, at the same moment.
@@ -177,6 +180,18 @@ impl Rights {
         let mut columns = self.catalog().grants(relation).iter().filter_map(|grant| grant.column);
         self.has(wanted, Securable::Object(relation))
             || columns.any(|column| self.has(wanted, Securable::Column(relation, column)))
+    }
+
+    /// A procedure reads, writes and calls its owner's objects without further checks.
+    pub fn is_chained(&self, object: Oid) -> bool {
+        self.procedure_owner.is_some()
+            && self.procedure_owner == self.owner(Securable::Object(object))
+    }
+
+    /// Whether a filter hides rows of the table from the actor, so that even their number is secret.
+    pub fn hides_rows_of(&self, table: Oid) -> bool {
+        self.catalog().row_filters(table).next().is_some()
+            && !self.has(Control, Securable::Object(table))
     }
 
     /// Whether no row, column or value of the table is kept from the actor, or it controls the

@@ -5,12 +5,15 @@ use threescore_storage::{
 };
 
 use super::fixed::{FIXED_ROLES, fixed_role, is_server_role};
+use super::login::firewall::Rule;
 use super::{Rights, Securable, owner_of};
-use crate::system::{Scope, Views, view};
+use crate::system::{Scope, SystemView, Views, view};
 
 pub fn register_views(views: &mut Views) {
     register_principals(views);
     register_permissions(views);
+    register_protections(views);
+    super::audit::views::register_views(views);
 }
 
 fn register_principals(views: &mut Views) {
@@ -69,6 +72,44 @@ fn register_permissions(views: &mut Views) {
         predicate_type: int4 = 0,
         predicate_type_desc: text = "FILTER",
     }});
+}
+
+fn register_protections(views: &mut Views) {
+    views.add(SystemView::sql(
+        "sys.masked_columns",
+        14406,
+        "SELECT *, column_masking_function(object_id, name) AS masking_function
+        FROM sys.columns WHERE is_masked = 1",
+    ));
+    views.add(
+        view! { sys.security_policy_states = 14407, |scope| for policy in policies(scope) => {
+            object_id: int4 = policy.id,
+            is_enabled: int4 = policy.enabled,
+        }},
+    );
+    views.add(SystemView::sql(
+        "sys.security_policies",
+        14408,
+        "SELECT o.*, s.is_enabled, 1 AS is_schema_bound
+        FROM sys.objects o JOIN sys.security_policy_states s USING (object_id)",
+    ));
+    views.add(view! { sys.firewall_rules = 14409, |scope| for rule in firewall_rules(scope) => {
+        id: int4 = rule.id,
+        name: sysname = rule.name,
+        start_ip_address: text = rule.first.to_string(),
+        end_ip_address: text = rule.last.to_string(),
+        create_date: timestamp = rule.created,
+        modify_date: timestamp = rule.modified,
+    }});
+}
+
+fn firewall_rules(scope: &Scope) -> Vec<Rule> {
+    let firewall = &scope.session.server.gate.firewall;
+    if scope.access.rights.actor.powers.superuser { firewall.rules() } else { Vec::new() }
+}
+
+fn policies<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a Policy> {
+    scope.catalog.policies().filter(|policy| scope.can_see(policy.id))
 }
 
 fn sid(id: Oid) -> threescore_types::Value {
@@ -187,8 +228,8 @@ fn state(state: GrantState) -> (&'static str, &'static str) {
 }
 
 fn filters<'a>(scope: &'a Scope) -> impl Iterator<Item = (&'a Policy, i32, &'a RowFilter)> {
-    let policies = scope.catalog.policies().filter(|policy| scope.can_see(policy.id));
-    policies.flat_map(|policy| (1..).zip(&policy.filters).map(move |(at, it)| (policy, at, it)))
+    policies(scope)
+        .flat_map(|policy| (1..).zip(&policy.filters).map(move |(at, it)| (policy, at, it)))
 }
 
 fn definition(scope: &Scope, filter: &RowFilter) -> Option<String> {

@@ -5,6 +5,7 @@
 //! once; the extended protocol keeps them in a portal, from which the client may take a few at a
 //! time.
 
+mod audited;
 mod changing_with;
 mod copy;
 mod cursor;
@@ -43,6 +44,7 @@ pub use space_used::SPACE_PROCEDURES;
 pub use state::SessionState;
 
 use crate::requests::Origin;
+use crate::security::{Admitted, Watch, admit};
 use crate::server::Server;
 use crate::settings::{REPORTED, Settings, Values, on_or_off};
 use portal::Portal;
@@ -55,6 +57,8 @@ pub struct Session {
     portals: HashMap<String, Portal>,
     portals_opened: u64,
     block: Option<Block>,
+    /// The running statement, if it is to be audited.
+    watch: Option<Watch>,
     /// The settings as the client last heard them.
     reported: Option<Arc<Values>>,
     connection: Connection,
@@ -62,13 +66,10 @@ pub struct Session {
 
 impl Session {
     pub fn start(server: Arc<Server>, client: Login) -> Result<Self> {
-        let named =
-            client.parameters.iter().find(|(key, name)| key == "database" && !name.is_empty());
-        let database = named.map_or(&client.user, |(_, name)| name).clone();
-        let connection = server.warehouse.connect(&database)?;
-        let (login, security) = crate::security::admit(&server, &client, &connection)?;
+        let Admitted { login, security, connection, .. } = admit(&server, &client)?;
+        let database = client.attempt.database().to_owned();
         let parameters: Vec<_> =
-            login.settings.clone().into_iter().chain(client.parameters).collect();
+            login.settings.clone().into_iter().chain(client.attempt.parameters).collect();
         let connections_max = server.config.server.max_connections.to_string();
         let facts = [
             ("is_superuser", on_or_off(login.superuser)),
@@ -80,7 +81,7 @@ impl Session {
             login: login.id,
             login_name: login.name.clone(),
             database: connection.database().id(),
-            address: client.address,
+            address: client.attempt.address,
             process_id: client.process_id,
             started: datetime::now(),
         });
@@ -92,7 +93,7 @@ impl Session {
             database,
             database_id: connection.database().id(),
             process_id: client.process_id,
-            address: client.address,
+            address: client.attempt.address,
             started: datetime::now(),
             interrupt: client.interrupt,
             activity,
@@ -116,7 +117,15 @@ impl Session {
         }
         state.server.register(&state);
         let portals = HashMap::new();
-        Ok(Self { state, portals, portals_opened: 0, block: None, reported: None, connection })
+        Ok(Self {
+            state,
+            portals,
+            portals_opened: 0,
+            block: None,
+            watch: None,
+            reported: None,
+            connection,
+        })
     }
 
     fn start_clock(&self) {
@@ -124,6 +133,7 @@ impl Session {
     }
 
     fn complete(&mut self, tag: &str, outbox: &mut Outbox) {
+        self.end_watch(None, tag.rsplit(' ').next().and_then(|count| count.parse().ok()));
         threescore_wire::Session::report_notices(self, outbox);
         self.state.script.lock().note_tag(tag);
         outbox.command_complete(tag);
@@ -142,13 +152,14 @@ impl threescore_wire::Session for Session {
     async fn query(&mut self, text: &str, client: &mut Client) -> Result<()> {
         self.state.prepared.lock().remove("");
         self.portals.remove("");
-        let statements = parse(text)?;
+        let statements = parse(text).inspect_err(|_| self.begin_watch(text, text))?;
         if statements.is_empty() {
             self.sync()?;
             client.outbox().empty_query();
         }
         for (index, parsed) in statements.iter().enumerate() {
             self.start_clock();
+            self.begin_watch(&parsed.text, if index == 0 { text } else { "" });
             if let Some(script) = self.script_of(parsed) {
                 self.run_script(&script, Parameters::none(), Delivery::Simple, client).await?;
                 continue;
@@ -173,6 +184,7 @@ impl threescore_wire::Session for Session {
     fn parse(&mut self, name: &str, text: &str, parameter_types: &[u32]) -> Result<()> {
         self.start_clock();
         self.prepare_message(name, text, parameter_types)
+            .inspect_err(|_| self.begin_watch(text, text))
     }
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
@@ -218,7 +230,8 @@ impl threescore_wire::Session for Session {
         if self.status() == TransactionStatus::Idle { self.commit() } else { Ok(()) }
     }
 
-    fn fail(&mut self) {
+    fn fail(&mut self, error: &SqlError) {
+        self.end_watch(Some(error.state.code()), None);
         self.state.activity.latest().inspect(|request| request.abandon(&self.state.interrupt));
         self.fail_block();
     }
@@ -229,6 +242,7 @@ impl threescore_wire::Session for Session {
 
     fn report_ready(&mut self, outbox: &mut Outbox) -> TransactionStatus {
         self.note_activity();
+        self.end_watch(None, None);
         let current = self.state.settings();
         outbox.encoding = current.client_encoding;
         let before = self.reported.replace(Arc::clone(&current));

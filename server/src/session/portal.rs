@@ -76,6 +76,9 @@ impl Session {
 
     pub(super) fn bind_portal(&mut self, bind: Bind) -> Result<()> {
         let prepared = self.prepared_statement(&bind.statement)?;
+        if let Some(parsed) = &prepared.parsed {
+            self.begin_watch(&parsed.text, parsed.source.text());
+        }
         self.block();
         self.require_usable(prepared.statement())?;
         let parameters = self.read_parameters(&bind, &prepared)?;

@@ -49,7 +49,9 @@ pub(super) async fn take(
         }
         let rights = context.rights();
         for relation in named.iter().map(|binding| binding.relation) {
-            if !rights.has_on_any_column(Permission::Update, relation) {
+            if !rights.is_chained(relation)
+                && !rights.has_on_any_column(Permission::Update, relation)
+            {
                 return Err(rights.refusal(Permission::Update, Securable::Object(relation)));
             }
         }

@@ -92,7 +92,13 @@ fn table_named(context: &StatementContext, parts: &[String]) -> Result<Arc<Table
     let environment = context.environment();
     let name = QualifiedName::from_parts(parts, &environment)?;
     match resolve_relation(&name, &environment)? {
-        NamedRelation::Table(table) => Ok(table),
+        NamedRelation::Table(table) => {
+            let rights = context.rights();
+            if rights.hides_rows_of(table.id) || !rights.has_any_on(table.id) {
+                bail!(InsufficientPrivilege, "permission denied for table {}", table.name);
+            }
+            Ok(table)
+        }
         _ => bail!(WrongObjectType, "\"{name}\" is not a table"),
     }
 }
@@ -109,7 +115,7 @@ pub const SPACE_PROCEDURES: &[SystemProcedure] = &[SystemProcedure {
         ("index_size", SqlType::Text),
         ("unused", SqlType::Text),
     ],
-    run: space_used,
+    run: crate::routine::Action::Rows(space_used),
 }];
 
 fn space_used(context: &StatementContext, arguments: &Arguments) -> Result<Vec<Vec<Value>>> {

@@ -96,7 +96,7 @@ definitions! {
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";
     "result_set_caching", Boolean, "on", "Off, this session neither reads nor fills the result cache.";
     "role", Role, "none", "The role that the session acts as.";
-    "row_security", Boolean, "on", "No effect: row filters always apply.";
+    "row_security", Boolean, "on", "Off, reading a table with a row filter is an error.";
     "search_path", SearchPath, "\"$user\", public", "The schemas in which names are looked up.";
     "server_encoding", Fixed, "UTF8", "The character set of the data.";
     "server_version", Fixed, SERVER_VERSION, "The version of PostgreSQL that the server follows.";

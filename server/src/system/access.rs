@@ -7,6 +7,7 @@ use threescore_storage::{
     Catalog, ColumnNumber, FIRST_LOGIN, GrantState, Login, Object, Oid, PUBLIC, Permission,
     PrincipalKind, THIS_DATABASE,
 };
+use threescore_types::Result;
 
 use crate::environment::Viewpoint;
 use crate::security::{Rights, Securable, owner_of};
@@ -115,6 +116,17 @@ impl<'a> Access<'a> {
                 .filter(is_stored)
                 .collect(),
         }
+    }
+
+    /// The monitoring views take VIEW DATABASE STATE, but for those that without it show only the
+    /// caller's own sessions and requests.
+    pub fn require_readable(&self, schema: &str, view: &str) -> Result<()> {
+        let is_personal = ["dm_pdw_exec_", "dm_pdw_request_", "dm_pdw_errors"];
+        let is_personal = is_personal.iter().any(|start| view.starts_with(start));
+        if schema == "sys" && view.starts_with("dm_") && !is_personal {
+            self.rights.require(Permission::ViewDatabaseState, Securable::Database)?;
+        }
+        Ok(())
     }
 
     /// Whether a member holds a role WITH ADMIN OPTION.

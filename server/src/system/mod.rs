@@ -92,5 +92,8 @@ pub fn relation(
     schema: &str,
     name: &str,
 ) -> Result<Option<SystemRelation>> {
-    VIEWS.named(schema, name).map(|view| view.read(&Scope::new(viewpoint))).transpose()
+    let Some(view) = VIEWS.named(schema, name) else { return Ok(None) };
+    let scope = Scope::new(viewpoint);
+    scope.access.require_readable(schema, name)?;
+    view.read(&scope).map(Some)
 }

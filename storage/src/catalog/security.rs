@@ -196,7 +196,10 @@ impl Catalog {
     }
 
     pub fn policies(&self) -> impl Iterator<Item = &Policy> {
-        self.objects().filter_map(|object| self.policy(object.id()))
+        self.objects().filter_map(|object| match object {
+            Object::Security(record) => record.policy(),
+            _ => None,
+        })
     }
 
     /// The filters on a table, each with its policy, whether that is enabled or not.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -92,6 +92,21 @@ pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
         file.sync_all()
     };
     write().map_err(file_error("write", path))?;
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+/// Replaces a file, whole or not at all, by one that only its owner can read.
+pub(crate) fn replace_privately(path: &Path, bytes: &[u8]) -> Result<()> {
+    let draft = path.with_added_extension("new");
+    let write = || {
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        std::path::absolute(path)
+    };
+    let path = write().map_err(file_error("write", path))?;
     path.parent().map_or(Ok(()), sync_folder)
 }
 

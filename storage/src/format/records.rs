@@ -22,6 +22,8 @@ pub(crate) enum Space {
     Logins = b'l',
     Counters = b'n',
     Partitions = b'p',
+    /// Only in `master`.
+    ServerRecords = b'v',
     /// By the id of their set.
     Pages = b'r',
     Sequences = b's',

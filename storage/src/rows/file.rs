@@ -6,9 +6,8 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -25,6 +24,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::index::Indexes;
 use super::{PageSet, RunId, heap, physical};
 use crate::catalog::Field;
+use crate::encryption::Encryption;
 use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Extent, Manifest};
 use crate::segment::Segment;
@@ -63,14 +63,28 @@ pub(crate) struct Files {
     pub folder: PathBuf,
     pub store: Arc<Store>,
     pub cache: SegmentCache,
+    pub encryption: Arc<Encryption>,
     ids: Arc<Counter>,
     serial: u64,
 }
 
 impl Files {
-    pub fn new(folder: PathBuf, store: &Arc<Store>, cache: &SegmentCache) -> Result<Self> {
+    pub fn new(
+        folder: PathBuf,
+        store: &Arc<Store>,
+        cache: &SegmentCache,
+        encryption: Encryption,
+    ) -> Result<Self> {
+        let encryption = Arc::new(encryption);
         let ids = Arc::new(Counter::open(store, RUN_COUNTER, 1)?);
-        Ok(Self { folder, store: store.clone(), cache: cache.clone(), ids, serial: new_serial() })
+        Ok(Self {
+            folder,
+            store: store.clone(),
+            cache: cache.clone(),
+            encryption,
+            ids,
+            serial: new_serial(),
+        })
     }
 
     /// What `new_id` would give.
@@ -117,6 +131,7 @@ impl Files {
             named: AtomicBool::new(named),
             footer: OnceLock::new(),
             cache: self.cache.clone(),
+            encryption: Arc::clone(&self.encryption),
         });
         file.set_named(named);
         file
@@ -129,7 +144,7 @@ impl Files {
         bytes: &[u8],
     ) -> Result<Arc<RowgroupFile>> {
         let file = self.assemble(run, manifest, None, false);
-        directory::write_durably(&file.path, bytes)?;
+        self.encryption.write_file(&file.path, bytes)?;
         Ok(file)
     }
 
@@ -158,6 +173,7 @@ pub(crate) struct RowgroupFile {
     named: AtomicBool,
     footer: OnceLock<ArrowReaderMetadata>,
     cache: SegmentCache,
+    encryption: Arc<Encryption>,
 }
 
 impl RowgroupFile {
@@ -223,8 +239,7 @@ impl RowgroupFile {
 
     fn read(&self, extent: Extent) -> Result<Window> {
         let mut bytes = vec![0; extent.length as usize];
-        match File::open(&self.path).and_then(|file| file.read_exact_at(&mut bytes, extent.offset))
-        {
+        match self.encryption.read_file(&self.path, extent.offset, &mut bytes) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                 return Err(self.damaged("The file is shorter than it was written."));
             }

@@ -8,7 +8,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 use super::default_text;
 use crate::binder::{Binder, Clause};
 
-pub(super) fn is_default(value: &ast::Expr) -> bool {
+pub(crate) fn is_default(value: &ast::Expr) -> bool {
     matches!(value, ast::Expr::Identifier(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }

@@ -23,6 +23,7 @@ use threescore_storage::{Catalog, Column, Key, Object, Oid, Table};
 use threescore_syntax::{Dml, DmlAction, Source, ast};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+pub(crate) use self::assignments::is_default;
 use crate::binder::{Binder, Clause};
 use crate::from::TableScan;
 use crate::masking::{Destination, mask_outputs};

@@ -59,7 +59,13 @@ impl Binder<'_> {
         };
         let defined = self.defined_columns(alias)?;
         let mut calls = Vec::new();
-        for (name, arguments) in written {
+        for (name, mut arguments) in written {
+            // T-SQL writes DEFAULT for the arguments that it leaves out.
+            while let [given @ .., FunctionArg::Unnamed(FunctionArgExpr::Expr(last))] = arguments
+                && crate::dml::is_default(last)
+            {
+                arguments = given;
+            }
             let bind = |binder: &mut Self| binder.bind_calls(name, arguments, &defined);
             let bound = self.laterally(true, |it| it.in_clause(Clause::FromFunction, bind));
             calls.extend(bound.map_err(self.at(name_span(name)))?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use threescore_functions::function_kind;
 use threescore_plan::{Expr, Join, JoinKind, Node};
-use threescore_storage::{Routine, RoutineKind};
+use threescore_storage::{Permission, Routine, RoutineKind};
 use threescore_syntax::ast::{self, FunctionArg, FunctionArgExpr};
 use threescore_syntax::{RoutineBody, RoutineDefinition, Source, identifier, parse_routine};
 use threescore_types::{Result, SqlError, SqlType, bail, sql_error};
@@ -110,6 +110,9 @@ impl Binder<'_> {
         definition: &RoutineDefinition,
         arguments: Vec<Option<Operand>>,
     ) -> Result<Vec<Expr>> {
+        let is_table = routine.kind == RoutineKind::Table;
+        let permission = if is_table { Permission::Select } else { Permission::Execute };
+        self.require_permission(permission, routine.id, None)?;
         let (name, count) = (&routine.name, definition.parameters.len());
         if arguments.len() > count {
             bail!(UndefinedFunction, "function \"{name}\" takes only {count} arguments");
@@ -149,7 +152,9 @@ impl Binder<'_> {
         self.protection.note_routine();
         let (id, schema) = (routine.id, routine.schema);
         self.tsql.routines.push(OpenRoutine { id, schema, variables, calls_itself: false });
-        let bound = self.descend(|binder| binder.in_stored_text(Vec::new(), bind));
+        let bound = self.through_owner(routine.owner, |binder| {
+            binder.descend(|binder| binder.in_stored_text(Vec::new(), bind))
+        });
         let calls_itself = self.tsql.routines.pop().is_some_and(|open| open.calls_itself);
         self.levels = levels;
         let within = |error: SqlError| match error.context {

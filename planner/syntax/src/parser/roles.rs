@@ -5,8 +5,8 @@ use threescore_types::{Result, SqlError, sql_error};
 
 use super::reader::Reader;
 use crate::{
-    GrantAction, GrantTarget, MembershipChange, PrincipalSource, Role, RoleOption, RoleWord,
-    Secret, Security, Statement, identifier, parse_name,
+    GrantAction, GrantTarget, MembershipChange, PrincipalSource, Protection, Role, RoleOption,
+    RoleWord, Secret, Security, Statement, identifier, parse_name,
 };
 
 const ROLE_WORDS: &[(&str, RoleWord)] = &[
@@ -14,6 +14,12 @@ const ROLE_WORDS: &[(&str, RoleWord)] = &[
     ("group", RoleWord::Role),
     ("user", RoleWord::User),
     ("login", RoleWord::Login),
+];
+
+const PROTECTIONS: &[(&str, Protection)] = &[
+    ("set encryption", Protection::Encryption),
+    ("set auditing", Protection::Auditing),
+    ("set threat_detection", Protection::ThreatDetection),
 ];
 
 const ATTRIBUTES: &[(&str, RoleOption)] = &[
@@ -48,11 +54,8 @@ impl Reader<'_> {
             return self.alter_authorization().map(Some);
         } else if self.eat("alter default privileges") {
             self.default_permissions()?
-        } else if self.at("alter database") && self.at_nth(3, "owner to") {
-            self.expect("alter database")?;
-            let target = GrantTarget::Databases(vec![self.name()?]);
-            self.expect("owner to")?;
-            Security::SetOwner { target, owner: self.role()? }
+        } else if let Some(statement) = self.database_security()? {
+            statement
         } else if self.eat("reassign owned by") {
             let from = self.list(Self::role)?;
             self.expect("to")?;
@@ -69,6 +72,36 @@ impl Reader<'_> {
             return Ok(None);
         };
         Ok(Some(Statement::Security(Box::new(statement))))
+    }
+
+    /// The forms of ALTER DATABASE that are about security, and the changes of keys.
+    fn database_security(&mut self) -> Result<Option<Security>> {
+        if self.eat("alter service master key regenerate") {
+            return Ok(Some(Security::RegenerateServerKey));
+        }
+        if self.eat("alter database encryption key regenerate") {
+            if self.eat("with algorithm") {
+                self.expect_token(&Token::Eq)?;
+                self.refuse("algorithm", &["aes_128", "aes_192", "triple_des_3key"])?;
+                self.expect("aes_256")?;
+            }
+            return Ok(Some(Security::RegenerateDatabaseKey));
+        }
+        let mut phrases = PROTECTIONS.iter().map(|(phrase, _)| *phrase).chain(["owner to"]);
+        if !self.at("alter database") || !phrases.any(|phrase| self.at_nth(3, phrase)) {
+            return Ok(None);
+        }
+        self.expect("alter database")?;
+        let name = self.name()?;
+        if self.eat("owner to") {
+            let target = GrantTarget::Databases(vec![name]);
+            return Ok(Some(Security::SetOwner { target, owner: self.role()? }));
+        }
+        let protection = self.choice(PROTECTIONS)?;
+        self.eat_token(&Token::Eq);
+        let on = self.choice(&[("on", true), ("off", false)])?;
+        let database = Some(name).filter(|name| name != "current");
+        Ok(Some(Security::Protect { database, protection, on }))
     }
 
     fn execute_as(&mut self) -> Result<Security> {

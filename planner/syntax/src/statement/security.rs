@@ -75,6 +75,21 @@ pub enum Security {
         name: ast::ObjectName,
         if_exists: bool,
     },
+    /// Without a name, of the current database.
+    Protect {
+        database: Option<String>,
+        protection: Protection,
+        on: bool,
+    },
+    RegenerateDatabaseKey,
+    RegenerateServerKey,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protection {
+    Encryption,
+    Auditing,
+    ThreatDetection,
 }
 
 /// What a statement calls the role that it names.
@@ -235,6 +250,9 @@ impl Security {
             Self::SetOwner { .. } => "ALTER AUTHORIZATION",
             Self::ReassignOwned { .. } => "REASSIGN OWNED",
             Self::DropOwned { .. } => "DROP OWNED",
+            Self::Protect { .. } => "ALTER DATABASE",
+            Self::RegenerateDatabaseKey => "ALTER DATABASE ENCRYPTION KEY",
+            Self::RegenerateServerKey => "ALTER SERVICE MASTER KEY",
             Self::ExecuteAs { .. } => "EXECUTE AS",
             Self::Revert => "REVERT",
             Self::CreatePolicy { .. } => "CREATE SECURITY POLICY",

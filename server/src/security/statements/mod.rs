@@ -8,6 +8,8 @@ mod grant;
 mod logins;
 mod membership;
 mod ownership;
+mod policy;
+mod protection;
 mod targets;
 mod users;
 
@@ -16,9 +18,10 @@ use threescore_storage::{
     Transaction, grants_id,
 };
 use threescore_syntax::Security;
-use threescore_types::{Result, SqlError, bail};
+use threescore_types::{Result, bail};
 
 pub use self::defaults::grant_defaults;
+pub use self::policy::{release_from_policies, require_unbound, require_uncopied};
 pub(super) use self::targets::object_in;
 use super::{Rights, Securable};
 use crate::context::StatementContext;
@@ -58,9 +61,14 @@ pub async fn execute(context: &StatementContext, statement: &Security) -> Result
         Security::DropOwned { roles, cascade } => it.drop_owned(roles, *cascade).await,
         Security::ExecuteAs { user, no_revert } => it.execute_as(user, *no_revert),
         Security::Revert => context.session().security.revert(),
-        Security::CreatePolicy { .. }
-        | Security::AlterPolicy { .. }
-        | Security::DropPolicy { .. } => Err(SqlError::unsupported("a security policy")),
+        Security::CreatePolicy { name, changes } => it.create_policy(name, changes).await,
+        Security::AlterPolicy { name, changes } => it.alter_policy(name, changes).await,
+        Security::DropPolicy { name, if_exists } => it.drop_policy(name, *if_exists).await,
+        Security::Protect { database, protection, on } => {
+            it.protect(database.as_deref(), *protection, *on)
+        }
+        Security::RegenerateDatabaseKey => it.regenerate_database_key(),
+        Security::RegenerateServerKey => it.regenerate_server_key(),
     }
 }
 

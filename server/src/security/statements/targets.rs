@@ -1,6 +1,6 @@
 //! What GRANT and its kin name, and which permissions each kind of thing has.
 
-use threescore_binder::{Environment, QualifiedName, find_relation};
+use threescore_binder::{Environment, QualifiedName, find_relation, find_routine};
 use threescore_storage::Permission::{self, *};
 use threescore_storage::{Catalog, ColumnNumber, Object, Oid, Relation};
 use threescore_syntax::{GrantTarget, ObjectClass, WrittenPermission, ast};
@@ -127,13 +127,16 @@ pub(super) fn class_of(object: &Object) -> Option<ObjectClass> {
         Object::Schema(_) => Some(ObjectClass::Schema),
         Object::Table(_) | Object::View(_) => Some(ObjectClass::Table),
         Object::Sequence(_) => Some(ObjectClass::Sequence),
-        Object::Security(_) | Object::Routine(_) => None,
+        Object::Routine(_) => Some(ObjectClass::Routine),
+        Object::Security(_) => None,
     }
 }
 
-/// The relation or routine of this name.
+/// The relation, routine or policy of this name.
 pub fn object_in(catalog: &Catalog, schema: Oid, name: &str) -> Option<Oid> {
-    catalog.relation_named(schema, name).map(|relation| relation.id())
+    (catalog.relation_named(schema, name).map(|relation| relation.id()))
+        .or_else(|| Some(catalog.routine_named(schema, name)?.id))
+        .or_else(|| Some(catalog.policies().find(|it| it.schema == schema && it.name == name)?.id))
 }
 
 impl Administration<'_> {
@@ -175,8 +178,14 @@ impl Administration<'_> {
     pub(super) fn object(&self, name: &ast::ObjectName, class: Option<ObjectClass>) -> Result<Oid> {
         let environment = self.context.environment();
         let (name, catalog) = (QualifiedName::new(name, &environment)?, environment.catalog());
-        let Some(id) = find_relation(&name, &environment)?.map(|found| found.id()) else {
-            bail!(UndefinedTable, "relation \"{name}\" does not exist");
+        let routine = || find_routine(&name, &environment).map(|routine| routine.id);
+        let relation = find_relation(&name, &environment)?.map(|found| found.id());
+        let id = match (class, relation.or_else(|| routine().filter(|_| class.is_none()))) {
+            (Some(ObjectClass::Routine), _) => routine().ok_or_else(|| {
+                sql_error!(UndefinedFunction, "routine \"{name}\" does not exist")
+            })?,
+            (_, Some(id)) => id,
+            (_, None) => bail!(UndefinedTable, "relation \"{name}\" does not exist"),
         };
         match (catalog.object(id), catalog.relation(id)) {
             (Some(object), _) if catalog.is_temporary(object) => {

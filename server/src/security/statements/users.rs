@@ -31,6 +31,13 @@ impl Administration<'_> {
             Ok(())
         })
         .await?;
+        let has_issuer = self.context.session().server.config.tokens.is_some();
+        if matches!(source, PrincipalSource::External { .. }) && !has_issuer {
+            self.context.warning(
+                sql_error!(Warning, "user \"{name}\" cannot log in yet")
+                    .hint("Name a token issuer in the configuration file, under [tokens]."),
+            );
+        }
         if is_role {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, StreamExt};
 use threescore_binder::{Field, QualifiedName, find_routine};
-use threescore_storage::{Routine, RoutineKind};
+use threescore_storage::{Permission, Routine, RoutineKind};
 use threescore_syntax::{
     Batch, CallArgument, Callee, ProcedureCall, RoutineBody, RoutineParameter, Source, identifier,
     parse_name, parse_parameters, parse_routine, parse_script,
@@ -13,7 +13,8 @@ use threescore_types::{Result, SqlError, SqlType, Value, array_of, bail, sql_err
 
 use super::Run;
 use crate::dml::batch_of;
-use crate::routine::{Arguments, Fault, Frame, SystemProcedure, Typed, system_procedure};
+use crate::routine::{Action, Arguments, Fault, Frame, SystemProcedure, Typed, system_procedure};
+use crate::security::{self, Securable};
 use crate::session::Session;
 use crate::session::response::{Columns, Response, Tag, columns_of};
 
@@ -93,10 +94,15 @@ impl Session {
                 return Ok(Some(Procedure::System(procedure)));
             }
         }
-        let environment = self.script_context(Default::default())?.environment();
+        let context = self.script_context(Default::default())?;
+        let (environment, rights) = (context.environment(), context.rights());
         match find_routine(&QualifiedName::from_parts(parts, &environment)?, &environment) {
             Some(routine) if routine.kind != RoutineKind::Procedure => {
                 bail!(WrongObjectType, "\"{last}\" is a function, not a procedure")
+            }
+            Some(routine) if !rights.is_chained(routine.id) => {
+                rights.require(Permission::Execute, Securable::Object(routine.id))?;
+                Ok(Some(Procedure::Stored(routine)))
             }
             found => Ok(found.map(Procedure::Stored)),
         }
@@ -162,7 +168,23 @@ impl Run<'_> {
         self.call_text(text, given.get(1).map_or("", String::as_str), arguments, source).await
     }
 
+    /// Audited by itself, as the text of its caller need not show it.
     async fn call_text(
+        &mut self,
+        text: &str,
+        declared: &str,
+        arguments: &[CallArgument],
+        source: &Source,
+    ) -> Result<Value> {
+        let watch = self.session.new_watch(text, text);
+        let result = self.run_text(text, declared, arguments, source).await;
+        if let Some(watch) = watch {
+            watch.end(result.as_ref().err().map(|error| error.state.code()), None);
+        }
+        result
+    }
+
+    async fn run_text(
         &mut self,
         text: &str,
         declared: &str,
@@ -197,6 +219,7 @@ impl Run<'_> {
         let arguments = placed(&callable.title, &names, arguments)?;
         let frame = self.frame_for(callable, &arguments, source).await?;
         let entered = self.session.state.enter(frame)?;
+        let _call = self.session.state.begin_call();
         let parameters = std::mem::take(&mut self.parameters);
         self.nesting += 1;
         let status = self.batch(callable.batch, callable.sources[1]).await;
@@ -270,7 +293,13 @@ impl Run<'_> {
         }
         self.session.require_usable(None)?;
         let context = self.session.statement_context(Default::default())?;
-        let rows = run(&context, &Arguments { procedure, values })?;
+        let arguments = &Arguments { procedure, values };
+        let rows = match run {
+            Action::Rows(run) => run(&context, arguments)?,
+            Action::Security(statement) => {
+                security::execute(&context, &statement(arguments)?).await.map(|()| Vec::new())?
+            }
+        };
         let mut response = Response::done("EXECUTE");
         if let Some(described) = columns_of_system(procedure) {
             let arrays = columns

@@ -71,10 +71,13 @@ impl Session {
         delivery: Delivery,
         client: &mut Client,
     ) -> Result<()> {
+        // The script is one entry of the audit log, which its own statements must not end.
+        let watch = self.watch.take();
         let mut run =
             Run { session: self, client, parameters, delivery, nesting: 0, last_tag: None };
-        run.script(script).await?;
-        run.finish()
+        let result = run.script(script).await.and_then(|()| run.finish());
+        self.watch = watch;
+        result
     }
 }
 

@@ -173,9 +173,8 @@ fn options(class: Class) -> Option<Vec<String>> {
 impl Scope<'_> {
     /// The exact number of rows, if the caller may know it.
     pub(in crate::system) fn row_count(&self, table: &Table) -> Option<u64> {
-        let is_filtered = self.catalog.row_filters(table.id).next().is_some();
-        let is_hidden = is_filtered && !self.access.rights.sees_all_of(table.id);
-        (self.may_select(table.id) && !is_hidden).then(|| self.reader.statistics(table).rows)
+        (self.may_select(table.id) && !self.access.rights.hides_rows_of(table.id))
+            .then(|| self.reader.statistics(table).rows)
     }
 
     /// What a sequence gave last, if it has given anything and the caller may know it.

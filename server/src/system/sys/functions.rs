@@ -79,7 +79,13 @@ fn object<'a>(scope: &'a Scope, arguments: Arguments) -> Option<SysObject<'a>> {
 /// The id and the type's code.
 fn find_object(scope: &Scope, parts: &[String]) -> Option<(Oid, &'static str)> {
     let (holder, name) = match scope.find_relation(parts).ok()? {
-        None => (scope.find_routine(parts)?.id, None),
+        None => (
+            scope
+                .find_routine(parts)
+                .map(|it| it.id)
+                .or_else(|| crate::security::object_named(scope, parts))?,
+            None,
+        ),
         Some(NamedRelation::System(view)) => return Some((view.oid, "V")),
         // A key constraint has the name of its index.
         Some(NamedRelation::Index { table, name, .. }) => (table.id, Some(name)),

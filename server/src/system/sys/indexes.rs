@@ -141,7 +141,8 @@ pub(super) fn register(views: &mut Views) {
             index_id: int4 = part.index.number,
             partition_number: int4 = part.number,
             hobt_id: int8 = part.id(),
-            rows: int8 = scope.reader.rows_in(part.partition),
+            rows: int8 = (!scope.access.rights.hides_rows_of(part.table.id))
+                .then(|| scope.reader.rows_in(part.partition)),
             data_compression_desc: text = part.compression(),
         }
     });

@@ -31,6 +31,11 @@ impl<'a> SysObject<'a> {
                 };
                 (kind, it.owner, it.schema)
             }
+            Object::Security(record) if let Some(policy) = record.policy() => {
+                let (id, name, schema, kind) =
+                    (policy.id, &policy.name, policy.schema, ("SP", "SECURITY_POLICY"));
+                return vec![Self { id, name, schema, parent: None, kind, owner: None }];
+            }
             _ => return Vec::new(),
         };
         let own = Self {
@@ -126,5 +131,8 @@ pub(super) fn register(views: &mut Views) {
         is_auto_create_stats_on: int4 = database.switches.auto_create_statistics,
         is_result_set_caching_on: int4 = database.switches.result_set_caching,
         is_read_committed_snapshot_on: int4 = true,
+        is_encrypted: int4 = scope.warehouse().is_encrypted(database.id)?,
+        is_auditing_on: int4 = database.auditing,
+        is_threat_detection_on: int4 = database.threat_detection,
     }});
 }

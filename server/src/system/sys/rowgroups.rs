@@ -22,6 +22,7 @@ struct Listed<'a> {
 
 fn rowgroups<'a>(scope: &'a Scope, with_segments: bool) -> impl Iterator<Item = Listed<'a>> {
     let columnstores = tables(scope).filter(|table| table.storage.is_columnstore());
+    let columnstores = columnstores.filter(|it| !scope.access.rights.hides_rows_of(it.id));
     let parts = columnstores.flat_map(|it| Part::all_of(it).take(it.partitions.len()));
     parts.flat_map(move |part| {
         let mut counts = [0; DISTRIBUTIONS];
@@ -143,7 +144,9 @@ pub(super) fn register(views: &mut Views) {
          FROM sys.dm_pdw_nodes_db_column_store_row_group_physical_stats",
     ));
     views.add(view! { sys.pdw_nodes_column_store_segments = 14053, |scope|
-        for ((partition, id, rows, distribution), column, segment) in rowgroups(scope, true).flat_map(|it| {
+        for ((partition, id, rows, distribution), column, segment) in rowgroups(scope, true)
+            .filter(|it| scope.access.rights.sees_all_of(it.table.id))
+            .flat_map(|it| {
             let rowgroup = (it.partition_id, it.id, it.rowgroup.rows, it.rowgroup.distribution);
             izip!(std::iter::repeat(rowgroup), &it.table.columns, it.rowgroup.segments)
         }) => {
