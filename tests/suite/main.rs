@@ -8,6 +8,7 @@ mod clients;
 mod concurrency;
 mod copy;
 mod differential;
+mod dump;
 mod interruption;
 mod lifecycle;
 mod limits;

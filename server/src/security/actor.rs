@@ -39,7 +39,7 @@ struct Impersonation {
     no_revert: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Actor {
     /// Who owns what the session creates.
     pub id: Oid,
@@ -55,7 +55,7 @@ pub struct Actor {
 
 /// What reaches beyond one database. EXECUTE AS gives none of it, and nor does a membership that
 /// a database has made: whoever controls one database must not gain the server by that.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Powers {
     pub login: Option<Oid>,
     pub superuser: bool,

@@ -134,11 +134,6 @@ impl<'a> Access<'a> {
         self.rights.directory.roles_of(member).any(|it| it.role == role && it.admin)
     }
 
-    /// Whether the caller can see every object, so that rows made for another such caller fit.
-    pub fn sees_everything(&self) -> bool {
-        self.rights.actor.powers.superuser
-    }
-
     pub fn can_see(&self, object: &Object) -> bool {
         let (rights, id) = (&self.rights, object.id());
         let catalog = rights.catalog();

@@ -14,6 +14,7 @@ use super::access::{Access, Role};
 use super::names::Resolver;
 use crate::environment::Viewpoint;
 use crate::security::Securable;
+use crate::security::Actor;
 use crate::session::SessionState;
 
 /// Its lists leave out what the caller may not see. `catalog` has everything.
@@ -32,6 +33,7 @@ pub struct Scope<'a> {
 pub(super) struct Sight {
     catalog: Catalog,
     logins: Logins,
+    actor: Actor,
     database: String,
     search_path: Arc<[String]>,
     temporary_schema: Option<Oid>,
@@ -41,6 +43,7 @@ impl PartialEq for Sight {
     fn eq(&self, other: &Self) -> bool {
         self.catalog.same_version(&other.catalog)
             && self.logins.same_version(&other.logins)
+            && self.actor == other.actor
             && self.database == other.database
             && self.search_path == other.search_path
             && self.temporary_schema == other.temporary_schema
@@ -72,14 +75,15 @@ impl<'a> Scope<'a> {
         &self.session.server.warehouse
     }
 
-    pub(super) fn sight(&self) -> Option<Sight> {
-        self.access.sees_everything().then(|| Sight {
+    pub(super) fn sight(&self) -> Sight {
+        Sight {
+            actor: self.access.rights.actor.clone(),
             catalog: self.catalog.clone(),
             logins: self.access.rights.directory.logins.clone(),
             database: self.session.database.clone(),
             search_path: self.viewpoint.search_path(),
             temporary_schema: self.viewpoint.transaction.temporary_schema(),
-        })
+        }
     }
 
     pub(super) fn resolver(&self) -> &Resolver {

@@ -102,8 +102,9 @@ impl SystemView {
             produce(scope, &mut rows)?;
             rows.finish()
         };
-        let batches = match self.last_read.as_ref().zip(scope.sight()) {
-            Some((last_read, sight)) => {
+        let batches = match &self.last_read {
+            Some(last_read) => {
+                let sight = scope.sight();
                 let fitting = (last_read.lock().as_ref())
                     .filter(|last| last.sight == sight)
                     .map(|last| Arc::clone(&last.batches));

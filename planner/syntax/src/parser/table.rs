@@ -188,13 +188,8 @@ impl Reader<'_> {
                 true => self.tuple(|reader| Ok(reader.sorted_column()?.0))?,
                 false => columns(self)?,
             };
-            self.refuse("a key with", &["include", "with", "using index"])?;
-            ConstraintKind::Key {
-                columns,
-                primary,
-                nulls_distinct,
-                enforced: !self.eat("not enforced"),
-            }
+            self.refuse("a key with", &["include", "using index"])?;
+            ConstraintKind::Key { columns, primary, nulls_distinct, enforced: self.enforced()? }
         } else {
             if column.is_none() {
                 self.expect("foreign key")?;
@@ -204,6 +199,17 @@ impl Reader<'_> {
         };
         while self.constraint_attribute(&mut kind)? {}
         Ok(kind)
+    }
+
+    /// `pg_dump` writes NOT ENFORCED as an option of the key's index.
+    fn enforced(&mut self) -> Result<bool> {
+        if !self.eat("with") {
+            return Ok(!self.eat("not enforced"));
+        }
+        match &self.utility_options()?[..] {
+            [option] if option.name == "enforced" => option.boolean(),
+            _ => Err(SqlError::unsupported("a key with index options")),
+        }
     }
 
     fn constraint_attribute(&mut self, kind: &mut ConstraintKind) -> Result<bool> {

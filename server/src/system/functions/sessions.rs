@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use threescore_functions::Registry;
-use threescore_types::{Result, Severity, sql_error};
+use threescore_types::{Result, Severity, SqlError, sql_error};
 use threescore_wire::Interrupt;
 
 use super::{Arguments, declare};
@@ -25,6 +25,10 @@ pub fn register(registry: &mut Registry) {
     declare(registry, "inet_server_port() -> int4", |scope, _| {
         Ok(scope.session.server.address.get().map(SocketAddr::port))
     });
+    declare(registry, "pg_export_snapshot() -> text", |_, _| -> Result<String> {
+        Err(SqlError::unsupported("sharing a snapshot").hint("Run pg_dump without --jobs."))
+    })
+    .volatile();
     // Pools call this to reset a session, which cannot hold an advisory lock.
     declare(registry, "pg_advisory_unlock_all() -> void", |_, _| Ok(""));
     declare(registry, "pg_cancel_backend(int4) -> bool", |scope, arguments| {

@@ -11,6 +11,7 @@ mod relations;
 mod roles;
 mod routines;
 mod settings;
+mod statistics;
 mod types;
 
 pub use columns::default_id;
@@ -28,5 +29,6 @@ pub fn register_views(views: &mut Views) {
     roles::register(views);
     routines::register(views);
     settings::register(views);
+    statistics::register(views);
     types::register(views);
 }

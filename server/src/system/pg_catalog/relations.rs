@@ -174,7 +174,7 @@ impl Scope<'_> {
     /// The exact number of rows, if the caller may know it.
     pub(in crate::system) fn row_count(&self, table: &Table) -> Option<u64> {
         (self.may_select(table.id) && !self.access.rights.hides_rows_of(table.id))
-            .then(|| self.reader.statistics(table).rows)
+            .then(|| self.reader.rows(table))
     }
 
     /// What a sequence gave last, if it has given anything and the caller may know it.
