@@ -11,17 +11,19 @@ const DEFINITIONS: &str = r#"
         PARTITION (day RANGE RIGHT FOR VALUES ('2024-01-01', '2025-01-01')));
     CREATE TABLE notes (a int, s text)
     WITH (HEAP, DISTRIBUTION = REPLICATE, PARTITION (s RANGE LEFT FOR VALUES ('it''s', 'a\b')));
-    CREATE TABLE sorted (a int, b int) WITH (CLUSTERED INDEX (a DESC, b));
+    CREATE TABLE sorted (a int, b int, name nvarchar(9) COLLATE SQL_Latin1_General_CP1_CI_AS)
+    WITH (CLUSTERED INDEX (a DESC, b));
     CREATE INDEX lookup ON notes (a);
     CREATE INDEX lookup ON sorted (b);
     CREATE ROLE reader;
     GRANT SELECT (a) ON notes TO reader;
     GRANT INSERT ON facts TO reader WITH GRANT OPTION;
     ALTER TABLE sorted OWNER TO reader;
+    INSERT INTO sorted VALUES (1, 2, 'Ada');
     INSERT INTO facts VALUES ('2024-05-05', 'x'), ('2024-05-05', 'y');"#;
 
 /// What `sys` says of the tables, and their rows.
-const DESCRIPTIONS: [&str; 6] = [
+const DESCRIPTIONS: [&str; 7] = [
     "SELECT object_name(object_id), distribution_policy_desc
     FROM sys.pdw_table_distribution_properties ORDER BY 1",
     "SELECT object_name(object_id), index_id, type_desc FROM sys.indexes ORDER BY 1, 2",
@@ -30,6 +32,7 @@ const DESCRIPTIONS: [&str; 6] = [
     "SELECT value FROM sys.partition_range_values ORDER BY 1",
     "SELECT name, is_enforced FROM sys.key_constraints",
     "SELECT * FROM facts ORDER BY id",
+    "SELECT * FROM sorted WHERE name = 'ADA'",
 ];
 
 fn run(server: &Server, program: &str, arguments: &[&str]) -> String {

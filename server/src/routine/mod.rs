@@ -11,4 +11,4 @@ pub use errors::{Fault, raised_message};
 pub use interpreter::kernel;
 pub use state::{Frame, ScriptState, Typed};
 pub use system::{Action, Arguments, SystemProcedure, system_procedure};
-pub use views::{register_functions, register_views};
+pub use views::{definition, register_functions, register_views};

@@ -28,7 +28,7 @@ fn modules(scope: &Scope) -> Vec<(Oid, String)> {
     ids.filter_map(|id| Some((id, definition(scope, id)?))).collect()
 }
 
-fn definition(scope: &Scope, id: Oid) -> Option<String> {
+pub fn definition(scope: &Scope, id: Oid) -> Option<String> {
     let catalog = Some(&scope.catalog).filter(|_| scope.can_see(id))?;
     let Some(view) = catalog.view(id) else {
         let may = |permission| scope.access.rights.has(permission, Securable::Object(id));

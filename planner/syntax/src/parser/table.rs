@@ -1,7 +1,7 @@
 //! CREATE TABLE: its columns, constraints and options.
 
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, SqlError, sql_error};
 
 use super::reader::Reader;
 use crate::{

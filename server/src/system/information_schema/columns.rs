@@ -8,6 +8,7 @@ use super::{
     character_length, datetime_precision, numeric_shape, octet_length, tables_and_views, yes_or_no,
 };
 use crate::system::model::Class;
+use crate::system::model::types::own_collation;
 use crate::system::sql_text::default_expression;
 use crate::system::{Scope, SystemView, Views, view};
 
@@ -57,7 +58,9 @@ fn columns() -> SystemView {
         datetime_precision: int4 = datetime_precision(&column.ty),
         interval_type: varchar, interval_precision: int4,
         character_set_catalog: name, character_set_schema: name, character_set_name: name,
-        collation_catalog: name, collation_schema: name, collation_name: name,
+        collation_catalog: name = own_collation(&column.ty).map(|_| &scope.session.database),
+        collation_schema: name = own_collation(&column.ty).map(|_| "pg_catalog"),
+        collation_name: name = own_collation(&column.ty).map(|(_, name)| name),
         domain_catalog: name, domain_schema: name, domain_name: name,
         udt_catalog: name = scope.session.database,
         udt_schema: name = "pg_catalog",

@@ -9,11 +9,6 @@ const CHARACTER_BYTES_MAX: u32 = 4;
 const TEXT_BYTES_MAX: u32 = 1 << 30;
 const SECOND_DIGITS_MAX: u8 = 6;
 
-/// The type as PostgreSQL would have it.
-fn standard(ty: &SqlType) -> SqlType {
-    SqlType::from_oid(ty.oid()).map_or_else(|| ty.clone(), |named| named.with_typmod(ty.typmod()))
-}
-
 pub fn data_type(scope: &Scope, ty: Oid) -> Option<String> {
     match SqlType::from_oid(ty) {
         Some(ty) if ty.element().is_some() => Some("ARRAY".to_owned()),
@@ -22,14 +17,14 @@ pub fn data_type(scope: &Scope, ty: Oid) -> Option<String> {
 }
 
 pub fn character_length(ty: &SqlType) -> Option<u32> {
-    match standard(ty) {
+    match *ty.plain() {
         SqlType::Varchar(length) | SqlType::Char(length) => length,
         _ => None,
     }
 }
 
 pub fn octet_length(ty: &SqlType) -> Option<u32> {
-    matches!(standard(ty), SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_))
+    matches!(ty.plain(), SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_))
         .then(|| character_length(ty).map_or(TEXT_BYTES_MAX, |length| length * CHARACTER_BYTES_MAX))
 }
 
@@ -41,7 +36,7 @@ pub struct NumericShape {
 }
 
 pub fn numeric_shape(ty: &SqlType) -> NumericShape {
-    let (precision, radix, scale) = match standard(ty) {
+    let (precision, radix, scale) = match *ty.plain() {
         SqlType::Int2 => (Some(16), 2, Some(0)),
         SqlType::Int4 => (Some(32), 2, Some(0)),
         SqlType::Int8 => (Some(64), 2, Some(0)),
@@ -54,7 +49,7 @@ pub fn numeric_shape(ty: &SqlType) -> NumericShape {
 }
 
 pub fn datetime_precision(ty: &SqlType) -> Option<u8> {
-    match standard(ty) {
+    match *ty.plain() {
         SqlType::Date => Some(0),
         SqlType::Interval => Some(SECOND_DIGITS_MAX),
         SqlType::Time(digits) | SqlType::Timestamp(digits) | SqlType::TimestampTz(digits) => {

@@ -5,14 +5,24 @@ use std::sync::LazyLock;
 
 use threescore_functions::Parameter;
 use threescore_storage::{FIRST_LOGIN, Oid};
-use threescore_types::SqlType;
+use threescore_types::{Collation, SqlType, quote_identifier};
 
 use super::Class;
 use super::namespace::PG_CATALOG;
 use crate::system::Scope;
 
 pub const DEFAULT_COLLATION: Oid = 100;
-pub const C_COLLATION: Oid = 950;
+const C_COLLATION: Oid = 950;
+/// PostgreSQL's three, which are all alike here, and one of SQL Server's for each way to compare.
+pub const COLLATIONS: [(Oid, &str); 7] = [
+    (DEFAULT_COLLATION, "default"),
+    (C_COLLATION, "C"),
+    (951, "POSIX"),
+    (960, "Latin1_General_100_BIN2_UTF8"),
+    (961, "Latin1_General_CI_AS"),
+    (962, "Latin1_General_CS_AI"),
+    (963, "Latin1_General_CI_AI"),
+];
 
 pub const RECORD: Oid = 2249;
 pub const CSTRING: Oid = 2275;
@@ -184,8 +194,15 @@ fn routine_prefix(ty: &SqlType, category: char) -> String {
     }
 }
 
+/// The entry of [`COLLATIONS`] that compares as this type does, if it has a collation of its own.
+pub fn own_collation(ty: &SqlType) -> Option<(Oid, &'static str)> {
+    let own = ty.collation()?;
+    COLLATIONS.into_iter().find(|(_, name)| Collation::named(name, own.origin) == Some(own))
+}
+
 pub fn collation_of(ty: &SqlType) -> Oid {
-    TypeEntry::find(ty.oid()).map_or(0, |entry| entry.collation)
+    let usual = || TypeEntry::find(ty.oid()).map_or(0, |entry| entry.collation);
+    own_collation(ty).map_or_else(usual, |(id, _)| id)
 }
 
 /// The default operator class of a type is numbered after it.
@@ -220,7 +237,7 @@ impl Scope<'_> {
             });
         }
         if let Some(entry) = TypeEntry::find(id) {
-            return Some(threescore_types::quote_identifier(&entry.name));
+            return Some(quote_identifier(&entry.name));
         }
         let class = self.class(id).filter(|class| class.row_type().is_some())?;
         Some(self.relation_name(id, class.schema, class.name))

@@ -6,6 +6,7 @@ use threescore_storage::{Column, ColumnNumber, Identity, Oid, Table};
 use threescore_types::{Result, SqlType};
 
 use crate::system::access::Target;
+use crate::system::model::types::collation_of;
 use crate::system::model::{Class, TypeEntry, acl};
 use crate::system::sql_text::default_expression;
 use crate::system::{Scope, Views, view};
@@ -41,7 +42,7 @@ pub fn register(views: &mut Views) {
             attisdropped: bool = ty.is_none(),
             attislocal: bool = true,
             attinhcount: int4 = 0,
-            attcollation: oid = ty.map_or(0, |ty| ty.collation),
+            attcollation: oid = collation_of(&column.ty),
             attacl: _text = scope.acl(Target::Column(relation, column.id), acl::COLUMN, None),
             attoptions: _text,
             attfdwoptions: _text,

@@ -2,16 +2,14 @@
 
 use threescore_functions::{Coercion, can_cast};
 use threescore_storage::{FIRST_LOGIN, Oid};
-use threescore_types::SqlType;
+use threescore_types::{Collation, CollationOrigin, SqlType};
 
 use crate::system::model::namespace::PG_CATALOG;
-use crate::system::model::types::{ANY_ARRAY, C_COLLATION, DEFAULT_COLLATION, operator_class};
+use crate::system::model::types::{ANY_ARRAY, COLLATIONS, DEFAULT_COLLATION, operator_class};
 use crate::system::model::{BTREE, Routine, TypeEntry};
 use crate::system::{Scope, SystemView, Views, view};
 
 const FIRST_CAST: Oid = 10_000;
-const COLLATIONS: [(Oid, &str); 3] =
-    [(DEFAULT_COLLATION, "default"), (C_COLLATION, "C"), (951, "POSIX")];
 
 pub fn register(views: &mut Views) {
     views.add_cached(pg_type());
@@ -21,7 +19,8 @@ pub fn register(views: &mut Views) {
         collnamespace: oid = PG_CATALOG,
         collowner: oid = FIRST_LOGIN,
         collprovider: char = if id == DEFAULT_COLLATION { 'd' } else { 'c' },
-        collisdeterministic: bool = true,
+        collisdeterministic: bool =
+            Collation::named(name, CollationOrigin::Column).is_none_or(Collation::is_exact),
         collencoding: int4 = -1,
         collcollate: text = (id != DEFAULT_COLLATION).then_some(name),
         collctype: text = (id != DEFAULT_COLLATION).then_some(name),

@@ -139,6 +139,10 @@ impl Writer<'_> {
 
 fn literal(value: &Value, ty: Option<&SqlType>) -> Option<String> {
     Some(match value {
+        // A bit is described as a boolean, which takes no number.
+        Value::Number(digits, _) if ty == Some(&SqlType::Bit) && ["0", "1"].contains(&&**digits) => {
+            (digits == "1").to_string()
+        }
         Value::Number(digits, _) => digits.to_string(),
         Value::Boolean(truth) => truth.to_string(),
         Value::Null => "NULL".to_owned(),
@@ -155,5 +159,5 @@ fn literal(value: &Value, ty: Option<&SqlType>) -> Option<String> {
 
 /// Whether the type's PostgreSQL name says all there is to it.
 fn is_postgresql_type(ty: &SqlType) -> bool {
-    SqlType::from_oid(ty.oid()).is_some_and(|named| named.with_typmod(ty.typmod()) == *ty)
+    ty.plain() == ty
 }
