@@ -15,6 +15,8 @@ const DEFINITIONS: &str = r#"
     WITH (CLUSTERED INDEX (a DESC, b));
     CREATE INDEX lookup ON notes (a);
     CREATE INDEX lookup ON sorted (b);
+    CREATE MATERIALIZED VIEW daily WITH (DISTRIBUTION = HASH(day)) AS
+    SELECT day, count_big(*) AS n FROM facts GROUP BY day;
     CREATE ROLE reader;
     GRANT SELECT (a) ON notes TO reader;
     GRANT INSERT ON facts TO reader WITH GRANT OPTION;
@@ -23,7 +25,7 @@ const DEFINITIONS: &str = r#"
     INSERT INTO facts VALUES ('2024-05-05', 'x'), ('2024-05-05', 'y');"#;
 
 /// What `sys` says of the tables, and their rows.
-const DESCRIPTIONS: [&str; 7] = [
+const DESCRIPTIONS: [&str; 8] = [
     "SELECT object_name(object_id), distribution_policy_desc
     FROM sys.pdw_table_distribution_properties ORDER BY 1",
     "SELECT object_name(object_id), index_id, type_desc FROM sys.indexes ORDER BY 1, 2",
@@ -32,6 +34,7 @@ const DESCRIPTIONS: [&str; 7] = [
     "SELECT value FROM sys.partition_range_values ORDER BY 1",
     "SELECT name, is_enforced FROM sys.key_constraints",
     "SELECT * FROM facts ORDER BY id",
+    "SELECT * FROM daily",
     "SELECT * FROM sorted WHERE name = 'ADA'",
 ];
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use threescore_storage::Oid;
 
 use super::keys::indexes;
+use crate::requests::Request;
 use crate::session::{PreparedStatement, SessionState};
 use crate::system::{Scope, SystemView, Views, view};
 
@@ -54,9 +55,30 @@ fn named_statements(scope: &Scope) -> Vec<(String, Arc<PreparedStatement>)> {
     prepared.into_iter().filter(|(name, _)| !name.is_empty()).collect()
 }
 
+/// What a session is doing, or did last.
+struct Work {
+    latest: Option<Arc<Request>>,
+    state: &'static str,
+    changed: i64,
+}
+
+impl Work {
+    fn of(session: &SessionState) -> Self {
+        let latest = session.activity.latest();
+        let ended = latest.as_ref().map_or(Some(session.started), |it| it.progress().ended);
+        let state = match ended {
+            None => "active",
+            Some(_) if session.activity.state().in_transaction => "idle in transaction",
+            Some(_) => "idle",
+        };
+        let submitted = latest.as_ref().map_or(session.started, |request| request.submitted);
+        Self { latest, state, changed: ended.unwrap_or(submitted) }
+    }
+}
+
 fn pg_stat_activity() -> SystemView {
     view! { pg_catalog.pg_stat_activity = 12222, |scope|
-        for session in scope.sessions() => {
+        for (work, session) in scope.sessions().map(|it| (Work::of(&it), it)) => {
             datid: oid = session.database_id,
             datname: name = session.database,
             pid: int4 = session.process_id,
@@ -69,13 +91,13 @@ fn pg_stat_activity() -> SystemView {
             client_port: int4 = session.address.port(),
             backend_start: timestamptz = session.started,
             xact_start: timestamptz,
-            query_start: timestamptz,
-            state_change: timestamptz,
+            query_start: timestamptz = work.latest.as_ref().map(|request| request.submitted),
+            state_change: timestamptz = work.changed,
             wait_event_type: text,
             wait_event: text,
-            state: text,
+            state: text = work.state,
             backend_xid: oid, backend_xmin: oid, query_id: int8,
-            query: text,
+            query: text = work.latest.as_ref().map_or("", |request| &request.command),
             backend_type: text = "client backend",
         }
     }
