@@ -56,7 +56,7 @@ impl Reader<'_> {
     }
 
     /// A value that may also be written inside a string.
-    fn option_value<T>(
+    pub(super) fn option_value<T>(
         &mut self,
         name: &str,
         read: impl Fn(&mut Reader) -> Result<T>,

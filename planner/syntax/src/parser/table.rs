@@ -206,10 +206,16 @@ impl Reader<'_> {
         if !self.eat("with") {
             return Ok(!self.eat("not enforced"));
         }
-        match &self.utility_options()?[..] {
-            [option] if option.name == "enforced" => option.boolean(),
-            _ => Err(SqlError::unsupported("a key with index options")),
-        }
+        self.parenthesized(|reader| {
+            if !reader.eat("enforced") {
+                return Err(reader.here(SqlError::unsupported("a key with index options")));
+            }
+            reader.expect_token(&Token::Eq)?;
+            match reader.simple_value()?.as_str() {
+                value @ ("true" | "false") => Ok(value == "true"),
+                _ => Err(sql_error!(InvalidParameterValue, "enforced must be true or false")),
+            }
+        })
     }
 
     fn constraint_attribute(&mut self, kind: &mut ConstraintKind) -> Result<bool> {

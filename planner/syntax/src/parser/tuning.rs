@@ -142,7 +142,7 @@ impl Reader<'_> {
             }
             reader.expect_token(&Token::Eq)?;
             distribution
-                .replace(reader.distribution()?)
+                .replace(reader.option_value("distribution", |it| it.distribution())?)
                 .map_or(Ok(()), |_| Err(redundant_option(position)))
         })?;
         distribution.ok_or_else(|| sql_error!(SyntaxError, "FOR_APPEND needs a DISTRIBUTION"))

@@ -64,7 +64,7 @@ fn pg_class() -> SystemView {
         relrowsecurity: bool = false,
         relforcerowsecurity: bool = false,
         relispopulated: bool = class.is_populated(),
-        relreplident: char = if class.table().is_some() { 'd' } else { 'n' },
+        relreplident: char = if class.table().is_some() || class.letter() == 'm' { 'd' } else { 'n' },
         relispartition: bool = false,
         relrewrite: oid = 0,
         relfrozenxid: oid = 0,
