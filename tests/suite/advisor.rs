@@ -123,14 +123,14 @@ async fn explain_recommends_a_view_and_lists_the_moves_without_running_anything(
         "{xml}"
     );
     for expected in
-        ["total_cost=\"1\" total_number_operations=\"2\"", "\"BROADCAST_MOVE\"", "\"RETURN\""]
+        ["total_cost=\"2\" total_number_operations=\"3\"", "\"BROADCAST_MOVE\"", "\"RETURN\""]
     {
         assert!(xml.contains(expected), "{xml}");
     }
     let (_, rest) = xml.split_once("<materialized_view_candidate>").expect(&xml);
     client.run(rest.split_once('<').unwrap().0).await;
     let xml = client.value(&format!("EXPLAIN WITH_RECOMMENDATIONS {query}")).await;
-    assert!(!xml.contains("CREATE") && !xml.contains("_MOVE"), "{xml}");
+    assert!(!xml.contains("CREATE") && !xml.contains("BROADCAST_MOVE"), "{xml}");
 
     let xml = client.value("EXPLAIN WITH_RECOMMENDATIONS DELETE FROM sale").await;
     assert!(xml.contains("operation_type=\"ON\""), "{xml}");

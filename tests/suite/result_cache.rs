@@ -1,4 +1,4 @@
-//! The result cache across sessions, with parameters, and at its limits.
+//! The result cache across sessions, with parameters and at its limits, and who sees the log of it.
 
 use futures::future::join_all;
 use threescore_tests::{Client, Server, eventually};
@@ -120,4 +120,22 @@ async fn an_unused_result_expires() {
     eventually("0", async || reserved_kilobytes(&client).await.to_string()).await;
     client.run(query).await;
     assert_eq!(hits(&client, query).await, "0,0");
+}
+
+#[tokio::test]
+async fn a_login_sees_the_requests_of_others_only_with_view_database_state() {
+    let (server, admin) = numbers("").await;
+    admin.run("CREATE ROLE visitor LOGIN PASSWORD 'a-long-password'").await;
+    let mut login = server.login();
+    login.user("visitor").password("a-long-password");
+    let earlier = server.try_connect(&login).await.unwrap();
+    earlier.run("SELECT 1").await;
+    drop(earlier);
+    let visitor = server.try_connect(&login).await.unwrap();
+    let sessions = "
+        SELECT DISTINCT login_name, s.status FROM sys.dm_pdw_exec_sessions s
+        JOIN sys.dm_pdw_exec_requests USING (session_id) ORDER BY 1, 2";
+    eventually("visitor Active\nvisitor Closed", async || visitor.value(sessions).await).await;
+    admin.run("GRANT VIEW DATABASE STATE TO visitor").await;
+    assert_eq!(visitor.rows(sessions).await, ["admin Idle", "visitor Active", "visitor Closed"]);
 }

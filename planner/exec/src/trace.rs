@@ -68,10 +68,16 @@ fn collect<'a>(
     report.inputs.iter().for_each(|input| collect(input, columns, scans, found));
     let title = report.label.title.as_str();
     scans.extend(title.split_once("Scan on ").map(|(_, source)| source));
+    let keys = match report.label.details.first() {
+        Some((_, Detail::List(keys))) if !keys.is_empty() => Some(keys),
+        _ => None,
+    };
     let kind = match title {
         "ShuffleMove" => MoveKind::Shuffle,
         "BroadcastMove" => MoveKind::Broadcast,
         "Gather" => MoveKind::Gather,
+        // Each group's partial results meet on the control node, and count as one row.
+        "Aggregate of partial results" if keys.is_some() => MoveKind::Gather,
         _ => return,
     };
     let mut description = format!("{kind:?} rows");
@@ -79,7 +85,7 @@ fn collect<'a>(
     if first_scan < scans.len() {
         description += &format!(" of {}", sources.join(", "));
     }
-    if let Some((_, Detail::List(keys))) = report.label.details.first() {
+    if let Some(keys) = keys {
         let mut names = keys.iter().flat_map(|key| key.columns()).map(|id| columns.name(id));
         description += &format!(" on {}", names.join(", "));
     }

@@ -252,9 +252,19 @@ fn key_shown(block: &Block, column: ColumnId) -> Option<usize> {
     let chosen =
         block.aggregates.iter().find(|(id, it)| *id == column && it.function.name == "any_value");
     block.groups.iter().position(|(id, key)| match (key, chosen) {
-        (Expr::Call(_, operand), Some((_, call))) => *operand == call.arguments,
+        (Expr::Call(_, operands), Some((_, call))) => {
+ operands.iter().map(uncast).eq(call.arguments.iter().map(uncast))
+ }
         _ => *id == column,
     })
+}
+
+/// An aggregate takes collated text as plain text.
+fn uncast(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Call(function, operands) if function.name == "cast" => uncast(&operands[0]),
+        other => other,
+    }
 }
 
 fn stored_scans(block: &Block, catalog: &Catalog) -> Result<Vec<Scan>> {

@@ -109,11 +109,15 @@ impl<'a> Merger<'a> {
         if let Some(state) = self.staged(part, column, Stage::Merge) {
             return Ok(state);
         }
-        let name = match part.call.function.name.as_str() {
-            "count" => "sum",
-            own => own,
+        let (function, stored) = (&part.call.function, Expr::Column(column));
+        let call = match function.name.as_str() {
+            "count" | "sum" => aggregate("sum", vec![stored], self.columns)?,
+            _ => {
+                let arguments = vec![cast_to(stored, &function.arguments[0], self.columns)?];
+                AggregateCall { arguments, filter: None, ..part.call.clone() }
+            }
         };
-        let merged = self.add(aggregate(name, vec![Expr::Column(column)], self.columns)?);
+        let merged = self.add(call);
         cast_to(merged, part.ty(), self.columns)
     }
 

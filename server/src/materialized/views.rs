@@ -11,7 +11,7 @@ pub fn register_views(views: &mut Views) {
     views.add(view! { sys.pdw_materialized_view_distribution_properties = 14620, |scope|
         for (view, _, distribution) in distributed(scope) => {
         object_id: int4 = view.id,
-        distribution_policy: int2 = if key(distribution).is_empty() { 4_i16 } else { 2 },
+        distribution_policy: int4 = if key(distribution).is_empty() { 4 } else { 2 },
         distribution_policy_desc: sysname =
             if key(distribution).is_empty() { "ROUND_ROBIN" } else { "HASH" },
     }});
@@ -21,7 +21,7 @@ pub fn register_views(views: &mut Views) {
         }) => {
         object_id: int4 = view.id,
         column_id: int4 = column.id,
-        distribution_ordinal: int2 =
+        distribution_ordinal: int4 =
             key(distribution).iter().position(|id| *id == column.id).map_or(0, |place| place + 1),
     }});
     views.add(view! { sys.pdw_materialized_view_mappings = 14622, |scope|

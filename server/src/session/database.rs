@@ -2,6 +2,7 @@
 
 use threescore_syntax::{DatabaseStatement, Role};
 use threescore_types::{Collation, CollationOrigin, Result, Severity, bail, sql_error};
+use threescore_wire::TransactionStatus;
 
 use super::Session;
 use super::response::Response;
@@ -14,7 +15,11 @@ impl Session {
             DatabaseStatement::Drop { .. } => "DROP DATABASE",
             DatabaseStatement::Switch { .. } => "ALTER DATABASE",
         };
-        self.require_no_block(command)?;
+        // A switch needs no snapshot, so it may share a message with other statements.
+        let is_switch = matches!(statement, DatabaseStatement::Switch { .. });
+        if !is_switch || self.status() != TransactionStatus::Idle {
+            self.require_no_block(command)?;
+        }
         self.state.require_writable(command)?;
         match statement {
             DatabaseStatement::Create { name, owner, collation } => {

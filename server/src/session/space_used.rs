@@ -93,11 +93,13 @@ fn table_named(context: &StatementContext, parts: &[String]) -> Result<Arc<Table
     let name = QualifiedName::from_parts(parts, &environment)?;
     match resolve_relation(&name, &environment)? {
         NamedRelation::Table(table) => {
-            let rights = context.rights();
-            if rights.hides_rows_of(table.id) || !rights.has_any_on(table.id) {
-                bail!(InsufficientPrivilege, "permission denied for table {}", table.name);
-            }
+            require_countable(context, table.id, &table.name)?;
             Ok(table)
+        }
+        NamedRelation::View(view) if view.materialized.is_some() => {
+            require_countable(context, view.id, &view.name)?;
+            let table = context.transaction.catalog().stored_rows(&view).cloned();
+            table.ok_or_else(|| threescore_types::SqlError::internal("a view has lost its table"))
         }
         _ => bail!(WrongObjectType, "\"{name}\" is not a table"),
     }
@@ -124,4 +126,12 @@ fn space_used(context: &StatementContext, arguments: &Arguments) -> Result<Vec<V
     let sizes = space.kilobytes().map(|size| Value::Text(format!("{size} KB")));
     let row = [Value::Text(table.name.clone()), Value::Int(space.rows as i64)];
     Ok(vec![row.into_iter().chain(sizes).collect()])
+}
+
+fn require_countable(context: &StatementContext, id: Oid, name: &str) -> Result<()> {
+    let rights = context.rights();
+    if rights.hides_rows_of(id) || !rights.has_any_on(id) {
+        bail!(InsufficientPrivilege, "permission denied for table {name}");
+    }
+    Ok(())
 }

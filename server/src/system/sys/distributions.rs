@@ -80,7 +80,7 @@ fn register_mappings(views: &mut Views) {
         }},
     );
     views.add(view! { sys.pdw_nodes_tables = 14038, |scope|
-        for (table, distribution) in iproduct!(tables(scope), 1..=DISTRIBUTIONS) => {
+        for (table, distribution) in iproduct!(super::physical_tables(scope), 1..=DISTRIBUTIONS) => {
             name: sysname = physical_name(table),
             object_id: int4 = physical_id(table.id),
             pdw_node_id: int4 = COMPUTE_NODE,

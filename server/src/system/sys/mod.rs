@@ -43,3 +43,8 @@ fn physical_id(table: Oid) -> i32 {
 fn tables<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Table>> {
     scope.tables().filter(|table| !scope.is_others_temporary(table.schema))
 }
+
+/// With those that hold the rows of materialized views.
+fn physical_tables<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Table>> {
+    tables(scope).chain(scope.views().filter_map(|view| scope.catalog.stored_rows(view)))
+}

@@ -9,7 +9,7 @@ use threescore_storage::{Reader, Table};
 use threescore_types::DISTRIBUTIONS;
 
 use super::indexes::Part;
-use super::{COMPUTE_NODE, physical_id, tables};
+use super::{COMPUTE_NODE, physical_id, physical_tables};
 use crate::system::{Scope, Views, view};
 
 const PAGE_BYTES: u64 = 8192;
@@ -83,7 +83,7 @@ struct Share {
 }
 
 fn shares<'a>(scope: &'a Scope) -> impl Iterator<Item = Share> + 'a {
-    let counted = tables(scope).filter(|table| !scope.access.rights.hides_rows_of(table.id));
+    let counted = physical_tables(scope).filter(|table| !scope.access.rights.hides_rows_of(table.id));
     counted.flat_map(|table| Part::all_of(table)).flat_map(|part| {
         space_of(&scope.reader, &part).into_iter().zip(1..).map(move |(space, distribution)| {
             Share {
