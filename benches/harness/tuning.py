@@ -14,6 +14,7 @@ from .__main__ import built
 from .suite import CACHE, Suite, prepare
 from .threescore import Server, Threescore
 
+MEMORY_LIMIT = "8GiB"
 QUERY_SECONDS_MAX = 300
 HIT_RUNS = 200
 INSERT_RUNS = 40
@@ -128,15 +129,19 @@ def main(cleanup: ExitStack) -> None:
     parser.add_argument("measurement", choices=MEASUREMENTS)
     parser.add_argument("--scale", type=float, default=1, help="of TPC-H or TPC-DS (default: 1)")
     parser.add_argument("--binary", type=Path, help="the server, instead of building it")
+    parser.add_argument("--generator", type=Path, help="threescore-generate, likewise")
     options = parser.parse_args()
+
+    def generator() -> Path:
+        return options.generator or built() / "threescore-generate"
 
     def load(name: str, design: str) -> Threescore:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=CACHE / "benches")))
-        server = Server(options.binary or built() / "threescore", folder)
+        server = Server(options.binary or built() / "threescore", folder, MEMORY_LIMIT)
         cleanup.callback(server.stop)
         suite = Suite("empty", folder, [], [])
         if name != suite.name:
-            suite = prepare(name, options.scale, lambda: built() / "threescore-generate")
+            suite = prepare(name, options.scale, generator)
         ours = Threescore(suite, server, QUERY_SECONDS_MAX)
         ours.load(design, random.Random(0))
         return ours
