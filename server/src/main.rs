@@ -7,6 +7,7 @@
 mod advisor;
 mod background;
 mod certificate;
+mod client;
 mod context;
 mod ddl;
 mod dml;
@@ -58,6 +59,11 @@ enum Command {
         #[command(flatten)]
         location: Location,
     },
+    /// Runs a SQL script, a GO batch at a time, and stops at its first error.
+    ///
+    /// It connects as PGHOST, PGPORT, PGUSER, PGPASSWORD, PGDATABASE, PGSSLMODE and PGSSLROOTCERT
+    /// say. Rows go to standard output with tabs between values; messages go to standard error.
+    Sql(client::Input),
     /// Prints the server's certificate in PEM form, for clients to trust.
     Certificate {
         #[command(flatten)]
@@ -88,6 +94,7 @@ fn main() -> ExitCode {
         Command::ResetPassword { location } => {
             location.load(None).and_then(security::reset_password)
         }
+        Command::Sql(input) => client::run(input),
         Command::Certificate { location } => location.load(None).and_then(certificate::export),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

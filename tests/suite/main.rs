@@ -19,5 +19,7 @@ mod protocol;
 mod result_cache;
 mod security;
 mod sql;
+mod sql_client;
 mod statistics;
 mod tls;
+mod tsql;

@@ -63,7 +63,7 @@ pub fn mask_text(mask: &Mask) -> String {
 
 /// The most characters that a type holds, if it is one of text.
 fn text_width(ty: &SqlType) -> Option<usize> {
-    match ty {
+    match ty.plain() {
         SqlType::Varchar(Some(width)) | SqlType::Char(Some(width)) => Some(*width as usize),
         SqlType::Text | SqlType::Name | SqlType::Varchar(None) | SqlType::Char(None) => {
             Some(usize::MAX)

@@ -6,6 +6,7 @@
 //!
 //! Size and nesting are bounded here too (see [`limits`]), so later stages may recurse freely.
 
+mod batches;
 pub mod dialect;
 pub mod limits;
 mod parser;
@@ -14,6 +15,7 @@ mod source;
 mod statement;
 mod stored;
 
+pub use batches::{ScriptPart, split_batches};
 pub use parser::{
     parse, parse_expression, parse_name, parse_parameters, parse_query, parse_routine,
     parse_script, parse_type, principal_name,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use threescore_binder::RowExpression;
 use threescore_plan::{ColumnId, Columns, Expr, Node, Plan, Query, Scan, ScanColumn};
-use threescore_storage::{Check, Object, Permission, Table};
+use threescore_storage::{Check, Identity, Object, Permission, Table};
 use threescore_syntax::ast;
 use threescore_types::{Result, sql_error};
 
@@ -41,8 +41,16 @@ impl Editor<'_> {
                     tables.push(table.id);
                 }
             }
-            for sequence in owned_sequences(&catalog, id, None).iter().filter(|_| restart_identity)
-            {
+            // Synapse's IDENTITY starts over unasked.
+            let columns = self.table(id)?.columns;
+            let reseeded = columns.iter().filter(|it| it.identity == Some(Identity::Skipped));
+            let sequences = match restart_identity {
+                true => owned_sequences(&catalog, id, None),
+                false => {
+                    reseeded.flat_map(|it| owned_sequences(&catalog, id, Some(it.id))).collect()
+                }
+            };
+            for sequence in &sequences {
                 self.restart_sequence(sequence, sequence.start)?;
             }
         }

@@ -19,8 +19,8 @@ use threescore_binder::{
 };
 use threescore_plan::Query;
 use threescore_storage::{LockMode, Permission, Table};
-use threescore_syntax::{Dml, DmlAction, Source, ast};
-use threescore_types::{Result, bail};
+use threescore_syntax::{Dml, DmlAction, Source, TargetPlace, ast};
+use threescore_types::{Result, SqlError, bail, sql_error};
 
 use self::changes::Changer;
 use self::conflict::Arbiter;
@@ -48,6 +48,9 @@ pub async fn execute(
     lock(context, statement, source).await?;
     let environment = context.environment();
     let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
+    if statement.place == TargetPlace::Repeated {
+        context.warning(read_twice(&bound.table));
+    }
     let (count, rows) = with_upkeep(context, run(context, bound))
         .await
         .map_err(|error| context.security().screen(error))?;
@@ -56,6 +59,12 @@ pub async fn execute(
         _ => format!("{command} {count}"),
     };
     Ok(Outcome { tag, rows })
+}
+
+fn read_twice(table: &Table) -> SqlError {
+    sql_error!(Warning, "FROM reads table \"{}\" a second time, apart from the target", table.name)
+        .detail("In T-SQL that item would be the target. Here its conditions do not choose the rows to change.")
+        .hint("For T-SQL's meaning, write the item's alias after UPDATE.")
 }
 
 /// Takes the lock that a statement needs on its target.

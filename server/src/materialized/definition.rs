@@ -253,8 +253,8 @@ fn key_shown(block: &Block, column: ColumnId) -> Option<usize> {
         block.aggregates.iter().find(|(id, it)| *id == column && it.function.name == "any_value");
     block.groups.iter().position(|(id, key)| match (key, chosen) {
         (Expr::Call(_, operands), Some((_, call))) => {
- operands.iter().map(uncast).eq(call.arguments.iter().map(uncast))
- }
+            operands.iter().map(uncast).eq(call.arguments.iter().map(uncast))
+        }
         _ => *id == column,
     })
 }

@@ -28,7 +28,7 @@ impl Session {
         let count = match &copy.direction {
             CopyDirection::From { table, columns, filter } => {
                 let inserter =
-                    Inserter::open(context, table, columns, filter.as_ref(), source).await?;
+                    Inserter::open(context, table, columns, filter.as_deref(), source).await?;
                 with_upkeep(context, load(context, inserter, &copy.options, client)).await?
             }
             CopyDirection::TableTo { table, columns } => {

@@ -13,8 +13,8 @@ use threescore_types::{Result, SqlError};
 use super::access::{Access, Role};
 use super::names::Resolver;
 use crate::environment::Viewpoint;
-use crate::security::Securable;
 use crate::security::Actor;
+use crate::security::Securable;
 use crate::session::SessionState;
 
 /// Its lists leave out what the caller may not see. `catalog` has everything.

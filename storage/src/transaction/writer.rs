@@ -33,9 +33,12 @@ pub struct Writer {
     load: Load,
     /// The runs stored so far.
     runs: HashSet<RunId>,
-    encoding: Option<JoinHandle<Result<Vec<(usize, Written)>>>>,
+    encoding: Option<JoinHandle<Result<WrittenParts>>>,
     duplicate_row: Option<usize>,
 }
+
+/// Each with the place of its partition.
+type WrittenParts = Vec<(usize, Written)>;
 
 enum Written {
     Stored(Arc<RowgroupFile>),
@@ -145,10 +148,7 @@ impl Writer {
     }
 
     /// Ends the load. The work is left to whoever calls the result.
-    fn take_load(
-        &mut self,
-        place: Place,
-    ) -> impl FnOnce() -> Result<Vec<(usize, Written)>> + use<> {
+    fn take_load(&mut self, place: Place) -> impl FnOnce() -> Result<WrittenParts> + use<> {
         let (load, table) = (std::mem::take(&mut self.load), self.table.clone());
         let files = self.transaction.database().files.clone();
         let rows_before = self.transaction.reader().rows(&table);
@@ -169,7 +169,7 @@ impl Writer {
         self.stage(encoding.join().map_err(|_| SqlError::internal("storing rows failed"))??)
     }
 
-    fn stage(&mut self, written: Vec<(usize, Written)>) -> Result<()> {
+    fn stage(&mut self, written: WrittenParts) -> Result<()> {
         let mut state = self.transaction.0.state.lock();
         for (partition, written) in written {
             let change = state.staging.change_rows(&self.table, partition);
@@ -195,7 +195,7 @@ fn write_load(
     files: &Files,
     place: Place,
     rows_before: u64,
-) -> Result<Vec<(usize, Written)>> {
+) -> Result<WrittenParts> {
     let mut stray_bytes = 0;
     let write = |part: Result<(usize, Load)>| {
         let (partition, load) = part?;

@@ -135,6 +135,7 @@ impl Binder<'_> {
         for item in syntax.within_group {
             operands.push(self.bind_operand(&item.expr)?);
         }
+        self.rank_by_collation(name, &mut operands)?;
         if name == "string_agg" && direct == 2 {
             self.as_text(&mut operands[0])?;
         }

@@ -107,13 +107,13 @@ impl Binder<'_> {
             return self.call_routine(&routine, arguments);
         }
         if let Some(over) = &function.over {
-            return self.bind_window_call(&call, over);
+            return self.bind_window_call(&call, over).map(|result| self.without_rank(result));
         }
         if has_function(name, Kind::Window) && call.within_group.is_empty() {
             bail!(WrongObjectType, "window function {name} requires an OVER clause");
         }
         if has_function(name, Kind::Aggregate) {
-            return self.bind_aggregate(&call);
+            return self.bind_aggregate(&call).map(|result| self.without_rank(result));
         }
         if name == "grouping" {
             return self.bind_grouping(&call, name_span(&function.name));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use threescore_functions::{Coercion, ScalarFunction};
+use threescore_functions::{Coercion, ScalarFunction, can_cast};
 use threescore_plan::Expr;
 use threescore_syntax::ast;
 use threescore_types::datetime::{IntervalQualifier, parse_qualified_interval};
@@ -13,6 +13,7 @@ use crate::binder::Binder;
 use crate::coerce::{Operand, cannot_cast, type_name};
 use crate::names::{NamedRelation, QualifiedName, name_parts};
 use crate::position::name_span;
+use crate::tsql::is_tsql_type;
 use crate::type_names::{bind_type, interval_qualifier};
 
 impl Binder<'_> {
@@ -88,7 +89,11 @@ impl Binder<'_> {
             _ => self.bind_expr(operand)?,
         };
         let collation = self.ty(&operand).collation();
-        let result = self.explicit_cast(operand, &to)?;
+        // To a type of its own, T-SQL also has casts that PostgreSQL lacks.
+        let is_tsql =
+            is_tsql_type(target) && !can_cast(&self.ty(&operand), &to, Coercion::Explicit);
+        let result =
+            if is_tsql { self.tsql_cast(operand, &to) } else { self.explicit_cast(operand, &to) }?;
         self.inherit(result, collation)
     }
 

@@ -119,7 +119,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let name = &syntax.name;
         let (windows, sets) = (self.level().windows.count, self.level().set_calls.count);
-        let operands = self.bind_arguments(name, syntax.arguments)?;
+        let mut operands = self.bind_arguments(name, syntax.arguments)?;
         if self.level().windows.count != windows {
             bail!(WindowingError, "window function calls cannot be nested");
         }
@@ -134,7 +134,16 @@ impl Binder<'_> {
         if !syntax.within_group.is_empty() {
             bail!(FeatureNotSupported, "OVER is not supported for ordered-set aggregate {name}");
         }
-        let (function, types, returns) = resolve_window(name, &self.arguments(&operands))?;
+        self.rank_by_collation(name, &mut operands)?;
+        let (function, types, mut returns) = resolve_window(name, &self.arguments(&operands))?;
+        // One that picks a value gives a bit for a bit, and keeps a collation.
+        if let Some(picked) = operands.first().map(|first| self.ty(&first.expr))
+            && (matches!(name.as_str(), "lag" | "lead") || name.ends_with("_value"))
+            && *picked.plain() == returns
+            && picked != SqlType::TinyInt
+        {
+            returns = picked;
+        }
         check_window_form(syntax, &function)?;
         let clause = self.level().clause;
         if !clause.allows_windows() {

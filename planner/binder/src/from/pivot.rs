@@ -92,13 +92,13 @@ impl Binder<'_> {
         let key = self.bind_in(Clause::GroupBy, key)?;
         let result = self.bind_in(Clause::Having, aggregate)?;
         let calls = std::mem::take(&mut self.level_mut().aggregates.calls);
-        let Some((_, call)) = calls.into_iter().find(|(id, _)| result.as_column() == Some(*id))
-        else {
+        let is_result = |(id, _): &(ColumnId, _)| self.without_rank(Expr::Column(*id)) == result;
+        let Some((_, call)) = calls.into_iter().find(is_result) else {
             bail!(GroupingError, "PIVOT takes an aggregate function");
         };
         let used: Vec<_> = call.arguments.iter().chain([&key]).collect();
         let (input, mut outputs) = self.other_columns(plan, columns, &used);
-        let (mut groups, mut aggregates) = (Vec::new(), Vec::new());
+        let (mut groups, mut aggregates, mut cells) = (Vec::new(), Vec::new(), Vec::new());
         for output in &mut outputs {
             output.id = self.group_by_column(output.id, &mut groups, &mut aggregates)?;
         }
@@ -109,9 +109,12 @@ impl Binder<'_> {
             tests.extend(call.filter.clone());
             let id = self.columns.add(identifier(name), call.function.returns.clone());
             aggregates.push((id, AggregateCall { filter: Some(Expr::and(tests)), ..call.clone() }));
-            outputs.push(Output::new(identifier(name), id));
+            let cell =
+                self.column_for(self.without_rank(Expr::Column(id)), &identifier(name), &mut cells);
+            outputs.push(Output::new(identifier(name), cell));
         }
-        Ok(Relation::unordered(Node::Aggregate { input, groups, aggregates }.into(), outputs))
+        let plan = Node::Aggregate { input, groups, aggregates }.into();
+        Ok(Relation::unordered(extend(plan, cells), outputs))
     }
 
     fn unpivot(

@@ -121,7 +121,11 @@ impl Binder<'_> {
                 Some(_),
                 _,
             ) => {
-                let converted = self.as_text(&mut operands[0])?;
+                let texts = if name == "replace" { operands.len() } else { 1 };
+                let mut converted = false;
+                for operand in &mut operands[..texts] {
+                    converted |= self.as_text(operand)?;
+                }
                 converted.then(|| self.scalar_call(name, operands)).transpose()
             }
             ("round", Some(ty), 2 | 3) if ty.is_number() => self.round(operands, &ty).map(Some),

@@ -9,10 +9,15 @@ use threescore_types::{Collation, CollationOrigin, Result, SqlType, sql_error};
 
 use crate::binder::Binder;
 use crate::coerce::Operand;
+use crate::expr::Lets;
+use crate::scope::ScopeColumn;
 use crate::{Environment, bind_type};
 
 /// PostgreSQL's collations that order by code point, as text without a collation does here.
 const BY_CODE_POINT: [&str; 4] = ["c", "posix", "ucs_basic", "c.utf8"];
+
+/// No user can write this name.
+const KEY_FIELD: &str = "";
 
 /// `None` is the database's.
 pub(crate) fn named_collation(name: &str, origin: CollationOrigin) -> Result<Option<Collation>> {
@@ -77,14 +82,40 @@ impl Binder<'_> {
         self.inherit(result, collation)
     }
 
+    /// `min` and `max` go by bytes, so collated text is given to them in a row behind its key.
+    pub(crate) fn rank_by_collation(
+        &mut self,
+        function: &str,
+        operands: &mut [Operand],
+    ) -> Result<()> {
+        let ("min" | "max", [operand]) = (function, operands) else { return Ok(()) };
+        if self.ty(&operand.expr).collation().is_none_or(Collation::is_exact) {
+            return Ok(());
+        }
+        let mut lets = Lets::default();
+        let text = self.share(operand.expr.take(), &mut lets);
+        let key = ScopeColumn::new(KEY_FIELD, self.key(text.clone())?);
+        let row = self.record(vec![key, ScopeColumn::new("text", text.clone())])?;
+        let absent = (text.is_null(), Expr::null(self.ty(&row)));
+        operand.expr = lets.around(Expr::Case(vec![absent], Box::new(row)));
+        Ok(())
+    }
+
+    /// An aggregate's result, out of any row that `rank_by_collation` put it in.
+    pub(crate) fn without_rank(&self, result: Expr) -> Expr {
+        match &self.fields_of(&result)[..] {
+            [key, text] if key.name == KEY_FIELD => text.expr.clone(),
+            _ => result,
+        }
+    }
+
     /// `operand COLLATE name`.
     pub(crate) fn collate(&mut self, operand: Expr, name: &str) -> Result<Expr> {
         let origin = CollationOrigin::Clause;
         let default = self.environment.default_collation();
         let named = named_collation(name, origin)?.or(default);
-        // Catalog queries are full of COLLATE "C", which means nothing among texts that have none.
-        let is_postgresql = Collation::named(name, origin).is_none() && !name.contains('_');
-        if is_postgresql && default.is_none() && self.ty(&operand).collation().is_none() {
+        // psql's queries are full of COLLATE "default", which changes nothing for them.
+        if name == "default" && default.is_none() && self.ty(&operand).collation().is_none() {
             return Ok(operand);
         }
         let collation = Collation { origin, ..named.unwrap_or(Collation::exact(origin)) };

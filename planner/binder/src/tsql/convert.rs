@@ -58,7 +58,7 @@ impl Binder<'_> {
     }
 
     /// Converts as CONVERT does without a style.
-    pub(super) fn tsql_cast(&mut self, expr: Expr, to: &SqlType) -> Result<Expr> {
+    pub(crate) fn tsql_cast(&mut self, expr: Expr, to: &SqlType) -> Result<Expr> {
         self.converted(expr, to, None, false)
     }
 

@@ -26,8 +26,8 @@ pub use collation::column_type;
 pub(crate) use collation::named_collation;
 pub use program::{FunctionBody, Instruction, Program};
 pub use routine::{check_function, find_routine};
-pub(crate) use types::tsql_type;
 pub use types::{declared_collation, declared_name};
+pub(crate) use types::{is_tsql_type, tsql_type};
 pub use variables::bind_script_expression;
 
 use crate::scope::ScopeItem;

@@ -17,7 +17,6 @@ fn base_type(name: &str) -> Option<SqlType> {
         "datetime" | "datetime2" | "smalldatetime" => SqlType::Timestamp(None),
         "datetimeoffset" => SqlType::TimestampTz(None),
         "nvarchar" => SqlType::Varchar(None),
-        "nchar" => SqlType::Char(None),
         "ntext" => SqlType::Text,
         "binary" | "varbinary" | "image" => SqlType::Bytea,
         "uniqueidentifier" => SqlType::Uuid,
@@ -39,6 +38,10 @@ pub(crate) fn tsql_type<'m>(
         ("bit", [_, ..]) => return Err(SqlError::unsupported("type bit with a length")),
         _ => base_type(name).map(|ty| (ty, modifiers)),
     })
+}
+
+pub(crate) fn is_tsql_type(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Custom(name, _) if base_type(&function_name(name)).is_some())
 }
 
 /// The name that a type was written with, if PostgreSQL knows the type by another.

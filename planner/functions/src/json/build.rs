@@ -95,7 +95,7 @@ fn write_separated(
         (Value::Float(number), _) if !number.is_finite() => {
             write_string(&scalar_text(value, ty, style)?, out)
         }
-        _ if ty.is_number() || *ty == SqlType::Bool => {
+        _ if ty.is_number() || *ty.plain() == SqlType::Bool => {
             out.push_str(&scalar_text(value, ty, style)?)
         }
         _ => write_string(&scalar_text(value, ty, style)?, out),

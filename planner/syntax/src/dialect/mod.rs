@@ -41,7 +41,7 @@ pub(crate) use brackets::mask_subscripts;
 pub(crate) use keywords::is_column_name;
 pub use keywords::{KeywordListing, list_keywords};
 pub use tokens::{Exclusion, ROWS_FROM, prepare_tokens, split_exclusion};
-pub(crate) use tsql_tokens::{BATCH_END, Hint, Respelled, opens_statement, respell};
+pub(crate) use tsql_tokens::{BATCH_END, Hint, Respelled, is_separator, opens_statement, respell};
 pub(crate) use type_name::add_collation;
 pub use type_name::split_collation;
 

@@ -137,6 +137,13 @@ fn word(parser: &mut Parser) -> Parsed<Expr> {
             parser.advance_token();
             parser.parse_exists_expr(false)
         }
+        // In `TOP (SELECT ...)` the parentheses serve both.
+        Keyword::SELECT
+            if keyword_of(&parser.token_at(parser.index().saturating_sub(2)).token)
+                == Keyword::TOP =>
+        {
+            Ok(Expr::Subquery(parser.parse_query()?))
+        }
         Keyword::ARRAY => array(parser),
         Keyword::ROW if opens => {
             parser.advance_token();

@@ -32,9 +32,12 @@ pub fn call_with(name: Ident, args: FunctionArguments) -> Expr {
     })
 }
 
+/// Gives the name of the function that the call stands for, and its arguments.
+type ReadCall = fn(&mut Parser) -> Parsed<(&'static str, Vec<Expr>)>;
+
 /// Reads the call that `keyword` and a parenthesis open, if it is a special one.
 pub fn special_call(parser: &mut Parser, keyword: Keyword) -> Parsed<Option<Expr>> {
-    let read: fn(&mut Parser) -> Parsed<(&'static str, Vec<Expr>)> = match keyword {
+    let read: ReadCall = match keyword {
         Keyword::EXTRACT => extract,
         Keyword::POSITION => position,
         Keyword::SUBSTRING => substring,

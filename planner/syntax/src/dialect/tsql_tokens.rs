@@ -7,7 +7,7 @@
 //! | `db..t` | `db.dbo.t` |
 //! | `!<`, `!>`, `+=` and the like | one operator |
 //! | `0x1F` | a number |
-//! | `WITH (NOLOCK)` and other table hints | nothing |
+//! | `WITH (NOLOCK)`, the HASH of `INNER HASH JOIN` | nothing |
 //! | `OPTION (...)` | nothing, and a [`Hint`] beside the tokens |
 //! | `GO` on a line of its own, in a script | [`BATCH_END`] |
 
@@ -86,6 +86,8 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>, script: bool) -> Result<Respelled
             at += length;
         } else if let Some(length) = table_hint_length(rest) {
             at += length;
+        } else if is_join_hint(&output, rest) {
+            at += 1;
         } else if let Some(joined) = join_pair(&output, rest, script)? {
             let span = rest[0].span.union(&rest[1].span);
             output.extend(joined.into_iter().map(|token| TokenWithSpan::new(token, span)));
@@ -171,7 +173,7 @@ fn replace_one(before: &[TokenWithSpan], rest: &[TokenWithSpan], script: bool) -
 }
 
 /// Whether the first of `rest` is a GO with nothing on its line but a count.
-fn is_separator(previous: Option<&TokenWithSpan>, rest: &[TokenWithSpan]) -> bool {
+pub fn is_separator(previous: Option<&TokenWithSpan>, rest: &[TokenWithSpan]) -> bool {
     let line = rest[0].span.start.line;
     let mut beside = rest[1..].iter().take_while(|next| next.span.start.line == line).take(3);
     is_word(&rest[0].token, "go")
@@ -247,6 +249,12 @@ fn call_length(tokens: &[TokenWithSpan]) -> Option<usize> {
         depth == 0
     };
     Some(tokens[1..].iter().take(HINT_TOKENS_MAX).position(closes)? + 2)
+}
+
+fn is_join_hint(before: &[TokenWithSpan], rest: &[TokenWithSpan]) -> bool {
+    matches!((before, rest), ([.., kind], [hint, join, ..]) if keyword_of(&join.token) == Keyword::JOIN
+        && is_any(&hint.token, &["hash", "loop", "merge", "redistribute", "reduce", "replicate"])
+        && is_any(&kind.token, &["inner", "outer", "left", "right", "full"]))
 }
 
 fn table_hint_length(rest: &[TokenWithSpan]) -> Option<usize> {

@@ -29,7 +29,7 @@ impl Reader<'_> {
             let from = self.choice(&[("from", true), ("to", false)])?;
             self.copy_tail(&mut options)?;
             if from {
-                let filter = self.after("where", Self::expression)?;
+                let filter = self.after("where", Self::expression)?.map(Box::new);
                 CopyDirection::From { table, columns, filter }
             } else {
                 CopyDirection::TableTo { table, columns }

@@ -95,7 +95,10 @@ impl Reader<'_> {
     fn target(&mut self) -> Result<(ast::ObjectName, Option<ast::Ident>)> {
         let table = self.table_name()?;
         let has_alias = self.eat("as") || (self.at_name() && !self.at("set") && !self.at_end());
-        Ok((table, has_alias.then(|| self.ident()).transpose()?))
+        let alias = has_alias.then(|| self.ident()).transpose()?;
+        let own = table.0.last().and_then(ast::ObjectNamePart::as_ident);
+        self.target_qualifiers.extend(alias.as_ref().or(own).cloned());
+        Ok((table, alias))
     }
 
     fn joined_tables(&mut self, introduction: &str) -> Result<Vec<ast::TableWithJoins>> {
@@ -133,9 +136,9 @@ impl Reader<'_> {
             } else {
                 vec![reader.target_column()?]
             };
-            let mut target: Vec<_> = reader.target_qualifiers.last().into_iter().cloned().collect();
-            target.retain(|_| *reader.token_at(reader.index() - 2) == Token::Period);
-            target.push(columns[0].clone());
+            // What `+=` reads.
+            let target =
+                reader.target_qualifiers.last().into_iter().chain(&columns[..1]).cloned().collect();
             let value = reader.assigned_value(&ast::Expr::CompoundIdentifier(target))?;
             Ok(Assignment { columns, parenthesized, value })
         })

@@ -18,7 +18,7 @@ pub(super) struct Reader<'a> {
     pub(super) source: &'a Source,
     is_script: bool,
     hints: Vec<Hint>,
-    /// The `t` of each `SET t.c` in the statement being read.
+    /// What the statement being read calls its target, then the `t` of each `SET t.c`.
     pub(super) target_qualifiers: Vec<ast::Ident>,
 }
 

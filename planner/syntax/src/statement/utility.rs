@@ -49,7 +49,7 @@ pub enum CopyDirection {
     From {
         table: ast::ObjectName,
         columns: Vec<String>,
-        filter: Option<ast::Expr>,
+        filter: Option<Box<ast::Expr>>,
     },
     TableTo {
         table: ast::ObjectName,

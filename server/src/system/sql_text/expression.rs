@@ -140,7 +140,9 @@ impl Writer<'_> {
 fn literal(value: &Value, ty: Option<&SqlType>) -> Option<String> {
     Some(match value {
         // A bit is described as a boolean, which takes no number.
-        Value::Number(digits, _) if ty == Some(&SqlType::Bit) && ["0", "1"].contains(&&**digits) => {
+        Value::Number(digits, _)
+            if ty == Some(&SqlType::Bit) && ["0", "1"].contains(&&**digits) =>
+        {
             (digits == "1").to_string()
         }
         Value::Number(digits, _) => digits.to_string(),

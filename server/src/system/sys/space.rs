@@ -83,7 +83,8 @@ struct Share {
 }
 
 fn shares<'a>(scope: &'a Scope) -> impl Iterator<Item = Share> + 'a {
-    let counted = physical_tables(scope).filter(|table| !scope.access.rights.hides_rows_of(table.id));
+    let counted =
+        physical_tables(scope).filter(|table| !scope.access.rights.hides_rows_of(table.id));
     counted.flat_map(|table| Part::all_of(table)).flat_map(|part| {
         space_of(&scope.reader, &part).into_iter().zip(1..).map(move |(space, distribution)| {
             Share {
