@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use threescore_binder::{NamedRelation, QualifiedName, resolve_relation};
-use threescore_storage::{Distribution, Reader, Table};
+use threescore_storage::{Distribution, Oid, Reader, Table};
 use threescore_syntax::{Dbcc, parse_name};
-use threescore_types::{Oid, Result, SqlType, Value, bail};
+use threescore_types::{Result, SqlType, Value, bail};
 
 use crate::context::StatementContext;
 use crate::routine::{Arguments, SystemProcedure};
