@@ -1,7 +1,7 @@
 //! Every test of the running server, in one binary so that it links once.
 //!
 //! What can be said in SQL is said in `sql/`: `sql/postgres/` holds for PostgreSQL too, and
-//! `sql/threescore/` only here. The modules below need more than one connection, or the process.
+//! `sql/warehouse/` only here. The modules below need more than one connection, or the process.
 
 mod advisor;
 mod clients;

@@ -178,6 +178,8 @@ fn ranked<'a>(
 }
 
 type Chunks = Arc<[Arc<Chunk>]>;
+/// The keys that were looked up, and what an index found for them.
+type Answer = (Option<Arc<KeyFilter>>, Option<Chunks>);
 
 /// Looks up the keys of a join above the scan, once they turn out to be few.
 pub struct JoinLookup {
@@ -187,7 +189,7 @@ pub struct JoinLookup {
     indexes: Vec<(String, Vec<usize>)>,
     budget: usize,
     /// The latest keys, and what they found.
-    last: Mutex<Option<(Option<Arc<KeyFilter>>, Option<Chunks>)>>,
+    last: Mutex<Option<Answer>>,
     /// The index, for EXPLAIN ANALYZE.
     used: Arc<Mutex<String>>,
 }
