@@ -49,10 +49,14 @@ fn run(server: &Server, program: &str, arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).expect("the output is UTF-8")
 }
 
-/// Without the random key that guards a dump's backslash commands.
+/// Without the random key that guards a dump's backslash commands. Sorted, as indexes that share a
+/// name are dumped in the order in which a parallel restore happened to make them.
 fn schema(server: &Server, database: &str) -> Vec<String> {
     let dump = run(server, "pg_dump", &["--schema-only", database]);
-    dump.lines().filter(|line| !line.starts_with('\\')).map(String::from).collect()
+    let kept = dump.lines().filter(|line| !line.starts_with('\\'));
+    let mut lines: Vec<String> = kept.map(String::from).collect();
+    lines.sort();
+    lines
 }
 
 #[tokio::test]

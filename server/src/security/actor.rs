@@ -267,7 +267,8 @@ pub fn check_setting(
 ) -> Result<()> {
     let Some(value) = value else { return Ok(()) };
     let is_role = name.eq_ignore_ascii_case(ROLE) && value != NO_ROLE;
-    if !is_role && !(name.eq_ignore_ascii_case(AUTHORIZATION) && value != session.login.name) {
+    let is_other_login = name.eq_ignore_ascii_case(AUTHORIZATION) && value != session.login.name;
+    if !is_role && !is_other_login {
         return Ok(());
     }
     let directory = session.directory(transaction);

@@ -41,7 +41,7 @@ const MEMORY_UNITS: Units =
 
 impl Kind {
     /// Checks a value and gives it as SHOW will.
-    pub fn normalize(self, setting: &Definition, value: &str, user: &str) -> Result<String> {
+    pub fn normalize(self, setting: &Definition, value: &str) -> Result<String> {
         let name = setting.name;
         let invalid = || {
             sql_error!(InvalidParameterValue, "invalid value for parameter \"{name}\": \"{value}\"")
@@ -86,7 +86,7 @@ impl Kind {
             Self::SearchPath => (schema_names(value).map(|_| value.to_owned()))
                 .ok_or_else(|| invalid().detail("List syntax is invalid."))?,
             Self::Role => value.to_owned(),
-            Self::OnlyDefault(kind) => match kind.normalize(setting, value, user)? {
+            Self::OnlyDefault(kind) => match kind.normalize(setting, value)? {
                 normal if normal == setting.default => normal,
                 _ => return Err(unsupported(setting, value)),
             },

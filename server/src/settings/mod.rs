@@ -97,9 +97,9 @@ impl Settings {
             // The half of it that the new value leaves out stays as it is.
             Some(definition) if name == "DateStyle" => {
                 let both = format!("{}, {value}", self.state.current.get(&name));
-                definition.kind.normalize(definition, &both, &self.user)?
+                definition.kind.normalize(definition, &both)?
             }
-            Some(definition) => definition.kind.normalize(definition, value, &self.user)?,
+            Some(definition) => definition.kind.normalize(definition, value)?,
             None => self.check_custom(&name).map(|()| value.to_owned())?,
         };
         if name == "session_authorization" && value != self.state.current.get(&name) {
