@@ -57,7 +57,9 @@ async fn statement_timeout_stops_work_sleep_and_lock_waits() {
     client.run("SET statement_timeout = '200ms'").await;
     let join = "SELECT count(*) FROM generate_series(1, 1000000) a, generate_series(1, 1000000) b
                 WHERE a + b < 0";
-    for sql in ENDLESS.into_iter().chain([join, "SELECT pg_sleep(1000)", "DELETE FROM locked"]) {
+    let matches = "SELECT regexp_count(repeat('a', 1000000), 'a|a.*b')";
+    let others = [join, matches, "SELECT pg_sleep(1000)", "DELETE FROM locked"];
+    for sql in ENDLESS.into_iter().chain(others) {
         assert_eq!(client.error_code(sql).await, "57014", "{sql}");
     }
     wait_until_working(&observer, false).await;

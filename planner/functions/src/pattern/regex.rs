@@ -12,12 +12,15 @@ use regex_automata::{Anchored, Input, MatchKind, meta};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::translate::{Flags, Preference, Translation, invalid, translate};
+use crate::Context;
 
 const PATTERN_BYTES_MAX: usize = 1 << 20;
 /// The most steps back that a pattern with back references or lookaround may take on one string.
 const BACKTRACKS_MAX: usize = 10_000_000;
 /// How many compiled expressions each thread keeps.
 const CACHED_MAX: usize = 64;
+/// How many matches in one string go by between looks at whether the statement was cancelled.
+const MATCHES_PER_CHECK: usize = 16;
 
 thread_local! {
     static CACHE: RefCell<HashMap<(String, Flags), Rc<Regex>>> = RefCell::default();
@@ -190,10 +193,18 @@ impl Regex {
         &'a self,
         text: &'a str,
         mut from: usize,
+        context: &'a Context,
     ) -> impl Iterator<Item = Result<(Range<usize>, Groups)>> + 'a {
+        let mut count = 0_usize;
         std::iter::from_fn(move || {
             if from > text.len() {
                 return None;
+            }
+            count += 1;
+            if count.is_multiple_of(MATCHES_PER_CHECK)
+                && let Err(error) = context.check_cancelled()
+            {
+                return Some(Err(error));
             }
             let found = self.find(text, std::mem::replace(&mut from, usize::MAX)).transpose()?;
             Some(found.map(|groups| {

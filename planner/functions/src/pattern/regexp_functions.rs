@@ -9,7 +9,7 @@ use super::regex::{Groups, Regex, Regexes};
 use crate::array::check_element_count;
 use crate::registry::Registry;
 use crate::text::{char_offset, char_position, check_length, map_texts, output_text};
-use crate::{Call, Input, SetCall};
+use crate::{Call, Context, Input, SetCall};
 
 pub(super) fn register(registry: &mut Registry) {
     for (symbol, letters, negated) in
@@ -44,25 +44,32 @@ pub(super) fn register(registry: &mut Registry) {
     registry.scalar("regexp_match(text, text, text?) -> text[]", |call| {
         let (texts, mut search) = (call.reader::<&str>(0), Search::new(call, "regexp_match", 2));
         call.map_rows(|row| {
-            let found = search.regex(row)?.matches(texts.get(row), 0).next().transpose()?;
+            let found =
+                search.regex(row)?.matches(texts.get(row), 0, call.context).next().transpose()?;
             Ok(found.map(|(_, groups)| captured(texts.get(row), &groups)))
         })
     });
     registry.scalar("regexp_split_to_array(text, text, text?) -> text[]", |call| {
         let (texts, mut search) =
             (call.reader::<&str>(0), Search::new(call, "regexp_split_to_array", 2));
-        call.map_rows(|row| Ok(Value::List(split(texts.get(row), search.regex(row)?)?)))
+        call.map_rows(|row| {
+            Ok(Value::List(split(texts.get(row), search.regex(row)?, call.context)?))
+        })
     });
     registry.set("regexp_split_to_table(text, text, text?) -> text", |call| {
         let [text, pattern, letters] = text_arguments(call);
-        let fields = split(text, Regexes::new("regexp_split_to_table").get(pattern, letters)?)?;
+        let fields = split(
+            text,
+            Regexes::new("regexp_split_to_table").get(pattern, letters)?,
+            call.context,
+        )?;
         Ok(call.batches(fields.into_iter().map(Ok)))
     });
     registry.set("regexp_matches(text, text, text?) -> text[]", |call| {
         let [text, pattern, letters] = text_arguments(call);
         let (mut regexes, mut rows) = (Regexes::allowing_global("regexp_matches"), Vec::new());
         let most = if letters.contains('g') { usize::MAX } else { 1 };
-        for found in regexes.get(pattern, letters)?.matches(text, 0).take(most) {
+        for found in regexes.get(pattern, letters)?.matches(text, 0, call.context).take(most) {
             check_element_count(rows.len() + 1)?;
             rows.push(captured(text, &found?.1));
         }
@@ -153,7 +160,7 @@ fn count(call: &Call) -> Result<ArrayRef> {
         let (text, start) = (texts.get(row), starts(row)?);
         search
             .regex(row)?
-            .matches(text, start_offset(text, start))
+            .matches(text, start_offset(text, start), call.context)
             .try_fold(0_i32, |count, found| found.map(|_| count + 1))
     })
 }
@@ -165,9 +172,10 @@ fn locate(
     start: usize,
     number: usize,
     group: usize,
+    context: &Context,
 ) -> Result<Option<Range<usize>>> {
     let group = if regex.group_count() == 0 && group == 1 { 0 } else { group };
-    for (index, found) in regex.matches(text, start_offset(text, start)).enumerate() {
+    for (index, found) in regex.matches(text, start_offset(text, start), context).enumerate() {
         let (_, groups) = found?;
         if index + 1 == number {
             return Ok(groups.get(group).cloned().flatten());
@@ -185,7 +193,14 @@ fn position(call: &Call) -> Result<ArrayRef> {
         if end > 1 {
             bail!(InvalidParameterValue, "invalid value for parameter \"endoption\": {end}");
         }
-        let found = locate(search.regex(row)?, text, starts(row)?, numbers(row)?, groups(row)?)?;
+        let found = locate(
+            search.regex(row)?,
+            text,
+            starts(row)?,
+            numbers(row)?,
+            groups(row)?,
+            call.context,
+        )?;
         Ok(found
             .map_or(0, |range| char_position(text, if end == 1 { range.end } else { range.start })))
     })
@@ -196,8 +211,14 @@ fn substring(call: &Call) -> Result<ArrayRef> {
     let (starts, numbers) = (at_least(call, 2, "start", 1), at_least(call, 3, "n", 1));
     let groups = at_least(call, 5, "subexpr", 0);
     call.map_rows(|row| {
-        let found =
-            locate(search.regex(row)?, texts.get(row), starts(row)?, numbers(row)?, groups(row)?)?;
+        let found = locate(
+            search.regex(row)?,
+            texts.get(row),
+            starts(row)?,
+            numbers(row)?,
+            groups(row)?,
+            call.context,
+        )?;
         Ok(found.map(|range| &texts.get(row)[range]))
     })
 }
@@ -216,8 +237,11 @@ fn replace(call: &Call, is_positioned: bool) -> Result<ArrayRef> {
         let number = numbers
             .as_ref()
             .map_or(Ok(usize::from(!letters.contains('g'))), |numbers| numbers(row))?;
-        let matches =
-            regexes.get(patterns.get(row), letters)?.matches(text, start_offset(text, start));
+        let matches = regexes.get(patterns.get(row), letters)?.matches(
+            text,
+            start_offset(text, start),
+            call.context,
+        );
         let mut copied = 0;
         for (index, found) in
             matches.take(if number == 0 { usize::MAX } else { number }).enumerate()
@@ -265,9 +289,9 @@ fn captured(text: &str, groups: &Groups) -> Value {
 }
 
 /// An empty match does not split at either end of the text, or just after another match.
-fn split(text: &str, regex: &Regex) -> Result<Vec<Value>> {
+fn split(text: &str, regex: &Regex, context: &Context) -> Result<Vec<Value>> {
     let (mut fields, mut field_start) = (Vec::new(), 0);
-    for found in regex.matches(text, 0) {
+    for found in regex.matches(text, 0, context) {
         let (range, _) = found?;
         if range.start < text.len() && range.end > field_start {
             check_element_count(fields.len() + 2)?;
