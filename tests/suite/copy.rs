@@ -141,9 +141,12 @@ async fn a_bad_row_loads_nothing_and_is_named() {
 #[tokio::test]
 async fn common_mistakes_get_a_hint() {
     let (_server, client) = with_table().await;
-    for (data, advice) in
-        [("1,a\n\n", "blank"), ("n,label\n1,a\n", "HEADER"), ("1;a\n", "DELIMITER ';'")]
-    {
+    for (data, advice) in [
+        ("1,a\n\n", "blank"),
+        ("n,label\n1,a\n", "HEADER"),
+        ("1;a\n", "DELIMITER ';'"),
+        ("\"\",\"a\"\n", "FORCE_NULL (n)"),
+    ] {
         let error = load(&client, "COPY t FROM STDIN CSV", data).await.unwrap_err();
         let hint = error.as_db_error().and_then(|error| error.hint()).unwrap_or_default();
         assert!(hint.contains(advice), "{data}: {hint}");

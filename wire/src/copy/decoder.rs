@@ -135,6 +135,15 @@ impl Decoder {
         Some(format!("The line would have enough values with DELIMITER {other}."))
     }
 
+    /// How to have a column's empty values read as NULL.
+    #[cold]
+    fn empty_as_null(&self, column: &str) -> String {
+        match self.options.null.is_empty() {
+            true => format!("FORCE_NULL ({column}) reads a quoted empty value as NULL."),
+            false => "The option NULL '' reads an empty value as NULL.".into(),
+        }
+    }
+
     fn read_header(&self, fields: &mut Fields) -> Result<()> {
         let mut names = Vec::new();
         loop {
@@ -192,7 +201,10 @@ impl Decoder {
             };
             if is_null {
                 builder.push_null();
-            } else if let Err(error) = builder.push_text(field.text, &self.style) {
+            } else if let Err(mut error) = builder.push_text(field.text, &self.style) {
+                if field.text.is_empty() {
+                    error = error.hint(self.empty_as_null(name));
+                }
                 let place = format!(", column {name}: \"{}\"", shortened(field.text));
                 return Err(Fault { error, line: 0, place });
             }
