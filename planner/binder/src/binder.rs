@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use threescore_plan::{ColumnId, Columns, Expr, Plan, Query, SortKey};
 use threescore_storage::{ColumnNumber, Oid, ViewBinding};
 use threescore_syntax::{Source, Span, ast};
-use threescore_types::{Result, SqlError, sql_error};
+use threescore_types::{Result, SqlError, SqlType, Value, sql_error};
 
 use crate::expr::{Aggregates, SetCalls, Windows};
 use crate::guard::Protection;
@@ -38,6 +38,8 @@ pub(crate) struct Binder<'a> {
     /// The views being expanded.
     pub open_views: Vec<Oid>,
     pub named_relations: Vec<ViewBinding>,
+    /// The dates and times that the statement writes, or those of the view being expanded.
+    pub literals: HashMap<(String, SqlType), Value>,
     pub used_columns: BTreeSet<(Oid, ColumnNumber)>,
     pub provenance: HashMap<ColumnId, Provenance>,
     /// While describing, a column stands for each parameter.
@@ -193,6 +195,7 @@ impl<'a> Binder<'a> {
             stored: None,
             open_views: Vec::new(),
             named_relations: Vec::new(),
+            literals: HashMap::new(),
             used_columns: BTreeSet::new(),
             provenance: HashMap::new(),
             parameter_numbers: HashMap::new(),

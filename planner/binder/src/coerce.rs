@@ -1,5 +1,6 @@
 //! Casts that the binder inserts, and the typing of literals and parameters by their context.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use threescore_functions::{
@@ -72,7 +73,23 @@ impl Binder<'_> {
         // An explicit cast cuts a string that input would refuse as too long.
         let cuts = coercion == Coercion::Explicit && ty.element().unwrap_or(ty).is_string();
         let ty = if cuts { ty.without_modifier() } else { ty.clone() };
-        Ok(Expr::Constant(parse_text(&text, &ty, &self.environment.context().style)?, ty))
+        Ok(Expr::Constant(self.read_literal(text, &ty)?, ty))
+    }
+
+    /// A date or time depends on the session that reads it, so a view keeps its author's reading.
+    fn read_literal(&mut self, text: String, ty: &SqlType) -> Result<Value> {
+        use SqlType::{Date, Time, Timestamp, TimestampTz};
+        let style = &self.environment.context().style;
+        if !matches!(ty.element().unwrap_or(ty), Date | Time(_) | Timestamp(_) | TimestampTz(_)) {
+            return parse_text(&text, ty, style);
+        }
+        match self.literals.entry((text, ty.clone())) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(unread) => {
+                let value = parse_text(&unread.key().0, ty, style)?;
+                Ok(unread.insert(value).clone())
+            }
+        }
     }
 
     /// Casts to a type that resolution has already chosen.

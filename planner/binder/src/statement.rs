@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use threescore_plan::{ColumnId, Columns, Expr, Query};
-use threescore_storage::{ColumnNumber, Oid, Table, View, ViewBinding};
+use threescore_storage::{ColumnNumber, Oid, Table, View, ViewBinding, ViewLiteral};
 use threescore_syntax::{Source, ast};
 use threescore_types::{Result, SqlType};
 
@@ -17,6 +17,7 @@ pub struct BoundQuery {
     pub fields: Vec<Field>,
     /// The stored relations that the query names, as a view of it would keep them.
     pub dependencies: Vec<ViewBinding>,
+    pub literals: Vec<ViewLiteral>,
     /// Under a row filter or a mask, the result is for this caller alone.
     pub filtered: bool,
     pub masked: bool,
@@ -73,6 +74,7 @@ pub struct RowExpression {
     pub columns: Columns,
     /// The table's columns that it reads.
     pub used: Vec<ColumnNumber>,
+    pub literals: Vec<ViewLiteral>,
 }
 
 pub fn bind_query(
@@ -85,6 +87,7 @@ pub fn bind_query(
     let relation = binder.bind_query(query)?;
     let fields = binder.fields(&relation)?;
     let dependencies = binder.dependencies();
+    let literals = binder.take_literals();
     let output = relation.ids();
     binder.check_reads()?;
     let calls_routine = binder.protection.calls_routine;
@@ -93,6 +96,7 @@ pub fn bind_query(
         query: binder.finish(relation.plan, output),
         fields,
         dependencies,
+        literals,
         filtered,
         masked,
         calls_routine,
@@ -139,10 +143,15 @@ pub fn bind_row_expression(
     let read = expr.columns();
     let stored = table.iter().flat_map(|table| &table.columns).zip(&layout);
     let used = stored.filter(|(_, id)| read.contains(id)).map(|(column, _)| column.id).collect();
-    Ok(RowExpression { expr, layout, columns: binder.columns, used })
+    let literals = binder.take_literals();
+    Ok(RowExpression { expr, layout, columns: binder.columns, used, literals })
 }
 
 impl Binder<'_> {
+    fn take_literals(&mut self) -> Vec<ViewLiteral> {
+        self.literals.drain().map(|((text, ty), value)| ViewLiteral { text, ty, value }).collect()
+    }
+
     /// Describes a result. Whatever is still of unknown type becomes text.
     pub(crate) fn fields(&mut self, relation: &Relation) -> Result<Vec<Field>> {
         self.settle_literals(relation)?;

@@ -26,4 +26,4 @@ pub use sqlparser::ast;
 pub use sqlparser::keywords::Keyword;
 pub use sqlparser::tokenizer::{Span, Token};
 pub use statement::*;
-pub use stored::{rewrite_columns, rewrite_sequences};
+pub use stored::{rewrite_columns, rewrite_sequences, rewrite_strings};

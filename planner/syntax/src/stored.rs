@@ -48,6 +48,16 @@ pub fn rewrite_sequences(text: &str, replace: impl Fn(&str) -> Option<String>) -
     })
 }
 
+/// Replaces each quoted string by the text that `replace` gives for it.
+pub fn rewrite_strings(text: &str, replace: impl Fn(&str) -> Option<String>) -> Result<String> {
+    rewrite(text, |expr, source| {
+        let Expr::Value(literal) = expr else { return None };
+        let Value::SingleQuotedString(string) = &literal.value else { return None };
+        let replacement = replace(string)?;
+        Some((source.range(literal.span)?, replacement))
+    })
+}
+
 fn is_regclass(data_type: &ast::DataType) -> bool {
     let ast::DataType::Custom(name, _) = data_type else { return false };
     name.0.last().and_then(|part| part.as_ident()).is_some_and(|it| identifier(it) == "regclass")

@@ -102,7 +102,8 @@ impl Editor<'_> {
         if matches!(&default.tree, ast::Expr::Value(value) if value.value == ast::Value::Null) {
             return Ok(None);
         }
-        self.qualify_sequences(&default.text).map(Some)
+        let bind = |text: &str| self.bind_stored_default(&unlimited(column), text);
+        self.qualify_sequences(&self.spell_out_times(&default.text, bind)?).map(Some)
     }
 
     fn bind_default(

@@ -60,12 +60,14 @@ impl Editor<'_> {
         condition: &Written<ast::Expr>,
         not_valid: bool,
     ) -> Result<()> {
-        let columns =
-            self.bind_condition(&Arc::new(table.clone()), &condition.tree, self.source)?.used;
+        let checked = Arc::new(table.clone());
+        let columns = self.bind_condition(&checked, &condition.tree, self.source)?.used;
         let named_after = if columns.len() == 1 { columns.as_slice() } else { &[] };
         let name = constraint_name(table, name, named_after, "check")?;
         // Without the table's name in it, the text outlives a rename of the table.
         let expression = rewrite_columns(&condition.text, |column| column)?;
+        let expression =
+            self.spell_out_times(&expression, |text| self.bind_stored_condition(&checked, text))?;
         let id = self.transaction().new_oid()?;
         table.checks.push(Check { id, name, expression, columns, not_valid, comment: None });
         Ok(())

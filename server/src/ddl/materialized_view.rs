@@ -88,6 +88,7 @@ impl Editor<'_> {
             sql: definition.query.text.clone(),
             query_names: bound.fields.into_iter().map(|field| field.name).collect(),
             bindings: bound.dependencies,
+            literals: bound.literals,
             owner: self.context.user().id,
             comment: None,
             materialized: Some(Materialized { table, distribution, populated: false }),

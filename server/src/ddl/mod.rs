@@ -15,6 +15,7 @@ mod design;
 mod drop;
 mod generated;
 mod index;
+mod literals;
 mod lookup;
 mod materialized_view;
 mod names;

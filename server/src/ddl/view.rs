@@ -54,6 +54,7 @@ impl Editor<'_> {
                 sql: definition.query.text.clone(),
                 query_names: bound.fields.iter().map(|field| field.name.clone()).collect(),
                 bindings: bound.dependencies,
+                literals: bound.literals,
                 owner: self.context.user().id,
                 comment: None,
                 materialized: None,

@@ -17,7 +17,9 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
-pub use objects::{Materialized, Object, Relation, Schema, Sequence, View, ViewBinding};
+pub use objects::{
+    Materialized, Object, Relation, Schema, Sequence, View, ViewBinding, ViewLiteral,
+};
 pub(crate) use partition::{Field, FieldId, Form, edit_forms};
 pub use partition::{Partition, PartitionId};
 pub use permission::Permission;

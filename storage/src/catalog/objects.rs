@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use threescore_types::SqlType;
+use threescore_types::{SqlType, Value};
 
 use super::{Column, ColumnNumber, Distribution, Oid, Routine, Security, Table};
 
@@ -55,10 +55,20 @@ pub struct View {
     #[serde(default)]
     pub query_names: Vec<String>,
     pub bindings: Vec<ViewBinding>,
+    /// The query's dates and times, as the zone, date order and clock of its author read them.
+    #[serde(default)]
+    pub literals: Vec<ViewLiteral>,
     pub owner: Oid,
     pub comment: Option<String>,
     #[serde(default)]
     pub materialized: Option<Materialized>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ViewLiteral {
+    pub text: String,
+    pub ty: SqlType,
+    pub value: Value,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

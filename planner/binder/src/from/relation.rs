@@ -229,7 +229,11 @@ impl Binder<'_> {
             );
         }
         self.open_views.push(view.id);
+        let literals =
+            view.literals.iter().map(|it| ((it.text.clone(), it.ty.clone()), it.value.clone()));
+        let outer_literals = std::mem::replace(&mut self.literals, literals.collect());
         let relation = self.bind_stored_query(&view.sql, view.bindings.clone())?;
+        self.literals = outer_literals;
         self.open_views.pop();
         if relation.outputs.len() != view.columns.len() {
             return Err(SqlError::internal(format!("view \"{}\" has lost its columns", view.name)));

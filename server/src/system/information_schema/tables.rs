@@ -102,7 +102,7 @@ fn register_views(views: &mut Views) {
 }
 
 fn tables_read<'a>(scope: &'a Scope) -> impl Iterator<Item = (&'a View, Class<'a>)> {
-    scope.views().flat_map(move |view| {
+    scope.views().filter(|view| view.materialized.is_none()).flat_map(move |view| {
         let read: BTreeSet<_> = view.bindings.iter().map(|binding| binding.relation).collect();
         read.into_iter().filter_map(move |id| Some((&**view, scope.class(id)?)))
     })
