@@ -32,13 +32,13 @@ mod vector;
 mod window;
 
 pub use aggregate::{AggregateFunction, Fold, Rows, RowsByGroup, Split, Stage, resolve_aggregate};
-pub use array::{array_quantifier, array_slice, array_subscript, make_array};
+pub use array::{array_assign, array_quantifier, array_slice, array_subscript, make_array};
 pub use cast::{
     Coercion, can_cast, cast, cast_result_type, common_type, common_type_of, comparison_type,
 };
 pub use context::{Context, SessionInfo};
 pub use error::{from_datafusion, to_datafusion};
-pub use json::resolve_record_function;
+pub use json::{jsonb_assign, resolve_record_function};
 pub use kernel::{Call, Input, Output};
 pub use key::{comparison, comparison_key};
 pub use numeric::numeric_literal;

@@ -68,24 +68,49 @@ impl Binder<'_> {
         plan: &mut Plan,
     ) -> Result<Vec<Expr>> {
         let mut row: Vec<Option<Expr>> = vec![None; old.len()];
+        let mut is_whole = vec![false; old.len()];
         for assignment in assignments {
             let places = assignment.columns.iter().map(|column| self.target_column(table, column));
             let places = places.collect::<Result<Vec<_>>>()?;
             let columns: Vec<&Column> = places.iter().map(|place| &table.columns[*place]).collect();
-            let values = self.assigned_values(table, &columns, assignment, plan)?;
+            let is_part = !assignment.subscripts.is_empty();
+            let values = if is_part {
+                refuse_generated(columns[0])?;
+                let before = row[places[0]].take().unwrap_or(Expr::Column(old[places[0]]));
+                let bind = |binder: &mut Self| binder.with_part(columns[0], before, assignment);
+                vec![self.in_clause(Clause::Update, bind)?]
+            } else {
+                self.assigned_values(table, &columns, assignment, plan)?
+            };
             for (place, value) in places.into_iter().zip(values) {
                 self.require_permission(
                     Permission::Update,
                     table.id,
                     Some(table.columns[place].id),
                 )?;
-                if row[place].replace(value).is_some() {
+                let was_whole = std::mem::replace(&mut is_whole[place], !is_part);
+                if row[place].replace(value).is_some() || was_whole {
                     let name = &table.columns[place].name;
                     bail!(SyntaxError, "multiple assignments to same column \"{name}\"");
                 }
             }
         }
         Ok(row.into_iter().zip(old).map(|(new, old)| new.unwrap_or(Expr::Column(*old))).collect())
+    }
+
+    /// The value `before`, with the part that the assignment's subscripts name replaced.
+    fn with_part(
+        &mut self,
+        column: &Column,
+        before: Expr,
+        assignment: &Assignment,
+    ) -> Result<Expr> {
+        if is_default(&assignment.value) {
+            bail!(FeatureNotSupported, "cannot set an array element to DEFAULT");
+        }
+        let value = self.bind_expr(&assignment.value)?;
+        let value = self.store(value, column.ty.element().unwrap_or(&column.ty), &column.name)?;
+        self.bind_replacement(before, &assignment.subscripts, value)
     }
 
     fn assigned_values(

@@ -10,6 +10,7 @@ mod select;
 mod set_operation;
 mod target;
 mod top;
+mod traversal;
 mod values;
 mod with;
 

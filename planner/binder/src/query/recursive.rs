@@ -1,16 +1,19 @@
 //! A WITH query that reads itself: `seed UNION [ALL] step`.
 
 use threescore_functions::common_type;
-use threescore_plan::{CteId, Expr, Node};
+use threescore_plan::{ColumnId, CteId, Expr, Node};
 use threescore_syntax::ast::{self, SetExpr, SetOperator};
+use threescore_syntax::dialect::{Traversal, split_traversal};
 use threescore_syntax::identifier;
 use threescore_types::{Decimal, Result, SqlError, SqlType, bail, sql_error};
 
 use super::set_operation::{Branch, keeps_duplicates};
+use super::traversal::passing_on;
 use super::with::{Cte, CteState, misplaced_reference, named_columns};
 use super::{Output, Relation, Tail};
 use crate::binder::Binder;
 use crate::coerce::type_name;
+use crate::scope::ScopeColumn;
 
 impl Binder<'_> {
     pub(super) fn bind_recursive(&mut self, cte: &ast::Cte) -> Result<Relation> {
@@ -18,7 +21,7 @@ impl Binder<'_> {
         let (columns, order) = (Vec::new(), Vec::new());
         let place = self.ctes.len();
         self.ctes.push(Cte { name, id, columns, order, state: CteState::Malformed });
-        let mut query = &*cte.query;
+        let (traversal, mut query) = split_traversal(&cte.query)?;
         while let (SetExpr::Query(inner), None, None, None, None) =
             (&*query.body, &query.with, &query.order_by, &query.limit_clause, &query.fetch)
         {
@@ -34,7 +37,7 @@ impl Binder<'_> {
                 self.ctes[place].state = CteState::Seeding;
                 let with = self.enter_with(query.with.as_ref())?;
                 let all = keeps_duplicates(*set_quantifier)?;
-                let relation = self.bind_terms(cte, place, left, right, all)?;
+                let relation = self.bind_terms(cte, place, [left, right], all, &traversal)?;
                 Relation { plan: self.leave_with(with, relation.plan), ..relation }
             }
             _ => self.bind_query(query)?,
@@ -50,12 +53,15 @@ impl Binder<'_> {
         &mut self,
         cte: &ast::Cte,
         place: usize,
-        seed: &SetExpr,
-        step: &SetExpr,
+        [seed, step]: [&SetExpr; 2],
         all: bool,
+        traversal: &Traversal,
     ) -> Result<Relation> {
         let seed = self.bind_branch(seed)?;
         let columns = named_columns(cte, &seed.0)?;
+        let passing = (!traversal.is_empty())
+            .then(|| passing_on(step, &self.ctes[place].name, traversal))
+            .transpose()?;
         let mut types: Vec<_> =
             columns.iter().map(|(_, id)| self.columns.ty(*id).clone()).collect();
         let mut is_widened = false;
@@ -63,16 +69,32 @@ impl Binder<'_> {
             let names = columns.iter().map(|(name, _)| name);
             let working =
                 names.zip(&types).map(|(it, ty)| (it.clone(), self.columns.add(it, ty.clone())));
-            self.ctes[place].columns = working.collect();
+            let mut working: Vec<(String, ColumnId)> = working.collect();
+            let written: Vec<_> = working
+                .iter()
+                .map(|(name, id)| ScopeColumn::new(name, Expr::Column(*id)))
+                .collect();
+            for ScopeColumn { name, expr } in self.traversal_columns(traversal, &written, &[])? {
+                let id = self.columns.add(&name, self.ty(&expr));
+                working.push((name, id));
+            }
+            let added_count = working.len() - written.len();
+            self.ctes[place].columns = working;
             self.ctes[place].state = CteState::Stepping { is_read: false };
-            let step = self.bind_branch(step)?;
+            let mut step = self.bind_branch(passing.as_ref().unwrap_or(step))?;
             if self.ctes[place].state == (CteState::Stepping { is_read: false }) {
                 return self.union(vec![seed, step], all);
             }
+            let before = step.0.outputs.split_off(step.0.outputs.len() - added_count);
             self.check_widths(&seed.0, &step, "UNION")?;
             let overall = self.overall_types(cte, &types, &step.0, is_widened)?;
             if overall == types {
-                return self.recursion(self.ctes[place].id, [seed, step], &types, all);
+                let before: Vec<_> = before.iter().map(|output| output.id).collect();
+                let seed = self.term(seed, &written)?;
+                let seed = self.traversed(traversal, seed, &[])?;
+                let step = self.term(step, &written)?;
+                let step = self.traversed(traversal, step, &before)?;
+                return self.recursion(self.ctes[place].id, [seed, step], all);
             }
             (types, is_widened) = (overall, true);
         }
@@ -116,32 +138,32 @@ impl Binder<'_> {
         Ok(overall)
     }
 
-    fn recursion(
-        &mut self,
-        id: CteId,
-        [(seed, _), (step, _)]: [Branch; 2],
-        types: &[SqlType],
-        all: bool,
-    ) -> Result<Relation> {
-        let column = |(first, ty): (&Output, &SqlType)| {
-            Output::new(&first.name, self.columns.add(&first.name, ty.clone()))
+    /// A term, with the names and types of the query's columns.
+    fn term(&mut self, (mut term, _): Branch, columns: &[ScopeColumn]) -> Result<Relation> {
+        let mut values = Vec::new();
+        for (output, column) in term.outputs.iter_mut().zip(columns) {
+            output.name.clone_from(&column.name);
+            values.push(self.convert(output.value(), &self.ty(&column.expr))?);
+        }
+        Ok(self.with_values(term, values))
+    }
+
+    fn recursion(&mut self, id: CteId, terms: [Relation; 2], all: bool) -> Result<Relation> {
+        let column = |first: &Output| {
+            let ty = self.columns.ty(first.id).clone();
+            Output::new(&first.name, self.columns.add(&first.name, ty))
         };
-        let outputs: Vec<Output> = seed.outputs.iter().zip(types).map(column).collect();
+        let outputs: Vec<Output> = terms[0].outputs.iter().map(column).collect();
         let columns: Vec<_> = outputs.iter().map(|output| output.id).collect();
         if !all {
             for id in &columns {
                 self.key(Expr::Column(*id))?;
             }
         }
-        let mut term = |term: Relation| -> Result<_> {
-            let values =
-                term.outputs.iter().zip(types).map(|(it, ty)| self.convert(it.value(), ty));
-            let values = values.collect::<Result<_>>()?;
-            let term = self.with_values(term, values);
+        let [seed, step] = terms.map(|term| {
             let ids = term.ids();
-            Ok((term.plan, ids))
-        };
-        let (seed, step) = (term(seed)?, term(step)?);
+            (term.plan, ids)
+        });
         let plan = Node::Recursive { id, columns, seed, step, distinct: !all }.into();
         Ok(Relation::unordered(plan, outputs))
     }

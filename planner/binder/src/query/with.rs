@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use threescore_plan::{ColumnId, CteId, Expr, Node, Plan, SortKey};
 use threescore_syntax::ast::{Visit, Visitor};
+use threescore_syntax::dialect::split_traversal;
 use threescore_syntax::limits::check_chain;
 use threescore_syntax::{ast, identifier};
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -82,6 +83,9 @@ impl Binder<'_> {
         cte: &ast::Cte,
         is_recursive: bool,
     ) -> Result<(CteId, Plan, Vec<ColumnId>)> {
+        if !is_recursive && !split_traversal(&cte.query)?.0.is_empty() {
+            bail!(SyntaxError, "WITH query is not recursive");
+        }
         let relation =
             if is_recursive { self.bind_recursive(cte)? } else { self.bind_query(&cte.query)? };
         self.settle_literals(&relation)?;

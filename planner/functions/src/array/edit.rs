@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
 use threescore_types::{Result, SqlError, SqlType, Value, bail};
 
 use super::lists::{Lists, check_element_count, gather};
@@ -39,6 +39,32 @@ pub fn make_array(element: &SqlType, count: usize) -> Arc<ScalarFunction> {
             })
         });
     Arc::new(ScalarFunction { strict: false, fallible: false, ..function })
+}
+
+/// What `SET a[i] = e` makes of `a`, `i` and `e`. A gap that it leaves holds nulls.
+pub fn array_assign(element: &SqlType) -> Arc<ScalarFunction> {
+    let (array, null) = (SqlType::array_of(element.clone()), new_null_array(&element.arrow(), 1));
+    let arguments = vec![array.clone(), SqlType::Int4, element.clone()];
+    let function = ScalarFunction::new("array_assign", arguments, array, move |call: &Call| {
+        let (lists, subscripts) = (Lists::new(&call.arguments[0]), call.reader::<i32>(1));
+        let value = &call.arguments[2];
+        gather(call, &[&lists.elements, &value.array, &null], &mut |row, picks| {
+            if call.arguments[1].is_null(row) {
+                bail!(NullValueNotAllowed, "array subscript in assignment must not be null");
+            }
+            let (start, range, subscript) = (picks.len(), lists.range(row), subscripts.get(row));
+            if subscript < 1 || (subscript > 1 && range.is_empty()) {
+                return Err(SqlError::unsupported("an array whose lower bound is not 1"));
+            }
+            let length = range.len().max(subscript as usize);
+            check_element_count(length)?;
+            picks.extend(range.map(|position| (0, position)));
+            picks.resize(start + length, (2, 0));
+            picks[start + subscript as usize - 1] = (1, value.index(row));
+            Ok(true)
+        })
+    });
+    Arc::new(ScalarFunction { strict: false, ..function })
 }
 
 /// Each side is an array or an element. A null array counts as empty, unless both sides are.

@@ -10,7 +10,7 @@ mod quantifier;
 mod search;
 
 pub use access::{array_slice, array_subscript};
-pub use edit::make_array;
+pub use edit::{array_assign, make_array};
 pub(crate) use lists::check_element_count;
 pub use quantifier::array_quantifier;
 

@@ -1,15 +1,17 @@
 //! Changing `jsonb` values: joining them, and setting, inserting and deleting parts.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use threescore_types::json::{Json, Object, validate};
-use threescore_types::{Result, SqlError, Value, bail, sql_error};
+use threescore_types::{Result, SqlError, SqlType, Value, bail, sql_error};
 
 use super::{position, text, texts};
-use crate::Call;
+use crate::array::check_element_count;
 use crate::registry::Registry;
 use crate::text::map_texts;
+use crate::{Call, ScalarFunction};
 
 /// Changes the first argument, given the others.
 type Editor = fn(Json, &[Value]) -> Result<Json>;
@@ -43,7 +45,7 @@ pub(super) fn register(registry: &mut Registry) {
 fn edit(call: &Call, editor: Editor) -> Result<ArrayRef> {
     let targets = call.reader::<&str>(0);
     map_texts(call, &mut |row, out| {
-        // Only `jsonb_set_lax` gets here with nulls, and it gives a meaning to just two.
+        // Only `jsonb_set_lax` and an assignment get here with nulls, and only two have a meaning.
         if [0, 1, 3]
             .iter()
             .any(|&index| call.arguments.get(index).is_some_and(|argument| argument.is_null(row)))
@@ -149,6 +151,56 @@ fn set_lax(target: Json, others: &[Value]) -> Result<Json> {
     }
 }
 
+/// What `SET j[a][b] = v` makes of `j`, the path and `v`.
+pub fn jsonb_assign() -> Arc<ScalarFunction> {
+    let arguments = vec![SqlType::Jsonb, SqlType::array_of(SqlType::Text), SqlType::Jsonb];
+    let kernel = |call: &Call| edit(call, assign);
+    let function = ScalarFunction::new("jsonb_assign", arguments, SqlType::Jsonb, kernel);
+    Arc::new(ScalarFunction { strict: false, ..function })
+}
+
+/// Unlike `set`, it makes the steps that are missing, and fills the gaps in arrays with nulls.
+fn assign(mut target: Json, others: &[Value]) -> Result<Json> {
+    let Some(path) = texts(&others[0]).into_iter().collect::<Option<Vec<_>>>() else {
+        bail!(NullValueNotAllowed, "jsonb subscript in assignment must not be null");
+    };
+    let mut part = &mut target;
+    for (number, step) in (1..).zip(&path) {
+        let missing = || match path.get(number).map(|next| subscript_at(number, next)) {
+            Some(Ok(_)) => Json::Array(Vec::new()),
+            _ => Json::Object(Object::new(Vec::new())),
+        };
+        let next = match part {
+            Json::Object(object) => {
+                if object.get(step).is_none() {
+                    object.insert(step, missing());
+                }
+                object.get_mut(step)
+            }
+            Json::Array(elements) => {
+                let subscript = subscript_at(number, step)?;
+                if let Ok(place) = usize::try_from(subscript)
+                    && place >= elements.len()
+                {
+                    check_element_count(place)?;
+                    elements.resize_with(place, || Json::Null);
+                    elements.push(missing());
+                }
+                position(subscript, elements.len()).map(|place| &mut elements[place])
+            }
+            _ => bail!(InvalidParameterValue, "cannot replace existing key"),
+        };
+        part = next.ok_or_else(|| {
+            sql_error!(
+                InvalidParameterValue,
+                "path element at position {number} is out of range: {step}"
+            )
+        })?;
+    }
+    *part = tree(&others[1])?;
+    Ok(target)
+}
+
 enum Change {
     Delete,
     Set { value: Json, create: bool },
@@ -166,14 +218,7 @@ fn change_at(mut target: Json, path: &Value, change: Change) -> Result<Json> {
         let Some(step) = *step else {
             bail!(NullValueNotAllowed, "path element at position {number} is null")
         };
-        let subscript = || -> Result<i32, SqlError> {
-            step.trim_ascii_start().parse().map_err(|_| {
-                sql_error!(
-                    InvalidTextRepresentation,
-                    "path element at position {number} is not an integer: \"{step}\""
-                )
-            })
-        };
+        let subscript = || subscript_at(number, step);
         if number == path.len() {
             match part {
                 Json::Object(object) => change_member(object, step, change)?,
@@ -193,6 +238,15 @@ fn change_at(mut target: Json, path: &Value, change: Change) -> Result<Json> {
         part = next;
     }
     Ok(target)
+}
+
+fn subscript_at(number: usize, step: &str) -> Result<i32, SqlError> {
+    step.trim_ascii_start().parse().map_err(|_| {
+        sql_error!(
+            InvalidTextRepresentation,
+            "path element at position {number} is not an integer: \"{step}\""
+        )
+    })
 }
 
 fn change_member(object: &mut Object, key: &str, change: Change) -> Result<()> {

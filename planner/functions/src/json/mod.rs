@@ -10,6 +10,7 @@ mod path;
 mod print;
 
 pub(crate) use build::{write_key, write_value};
+pub use edit::jsonb_assign;
 pub use expand::resolve_record_function;
 
 use threescore_types::Value;

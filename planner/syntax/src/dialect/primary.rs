@@ -237,10 +237,7 @@ fn array_element(parser: &mut Parser) -> Parsed<Expr> {
 fn accessed(parser: &mut Parser, root: Expr) -> Parsed<Expr> {
     let mut access_chain = Vec::new();
     loop {
-        if parser.consume_token(&Token::LBracket) {
-            access_chain.push(AccessExpr::Subscript(subscript(parser)?));
-            parser.expect_token(&Token::RBracket)?;
-        } else if let Some(subscript) = super::brackets::name_as_subscript(parser) {
+        if let Some(subscript) = next_subscript(parser)? {
             access_chain.push(AccessExpr::Subscript(subscript));
         } else if parser.consume_token(&Token::Period) {
             access_chain.push(AccessExpr::Dot(match ahead(parser, 0) {
@@ -253,6 +250,16 @@ fn accessed(parser: &mut Parser, root: Expr) -> Parsed<Expr> {
             return Ok(Expr::CompoundFieldAccess { root: Box::new(root), access_chain });
         }
     }
+}
+
+/// A subscript with its brackets, if one is next.
+pub fn next_subscript(parser: &mut Parser) -> Parsed<Option<Subscript>> {
+    if !parser.consume_token(&Token::LBracket) {
+        return Ok(super::brackets::name_as_subscript(parser));
+    }
+    let subscript = subscript(parser)?;
+    parser.expect_token(&Token::RBracket)?;
+    Ok(Some(subscript))
 }
 
 pub(super) fn subscript(parser: &mut Parser) -> Parsed<Subscript> {

@@ -1,9 +1,10 @@
-//! Rare spellings that sqlparser lacks, turned into ones that it has or refused by name.
+//! Rare spellings that sqlparser lacks, turned into ones that it has.
 
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
-use threescore_types::{Result, SqlError, bail};
+use threescore_types::{Result, bail};
 
+use super::traversal::move_traversal;
 use super::{is_word, keyword_of};
 
 const RECORD_FUNCTIONS: [&str; 4] =
@@ -85,10 +86,8 @@ fn after_parenthesis(
         output.extend([keyword.clone(), last]);
         return Ok(1);
     }
-    let ends_with_query = matches!(keyword_of(&last.token), Keyword::AS | Keyword::MATERIALIZED);
-    if ends_with_query && (are_words(rest, &["search"]) || are_words(rest, &["cycle"])) {
-        return Err(SqlError::unsupported("SEARCH or CYCLE in a recursive query")
-            .hint("Keep the path in an array column, and test it with <> ALL."));
+    if matches!(keyword_of(&last.token), Keyword::AS | Keyword::MATERIALIZED) {
+        return move_traversal(output, open, rest);
     }
     Ok(0)
 }

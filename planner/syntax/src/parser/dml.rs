@@ -5,6 +5,7 @@ use sqlparser::tokenizer::Token;
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::reader::Reader;
+use crate::dialect::next_subscript;
 use crate::{
     Assignment, ConflictTarget, ConflictUpdate, CreateTableAs, Ddl, Dml, DmlAction, Insert, Merge,
     MergeAction, MergeClause, NewRelation, OnConflict, Overriding, Statement, TableOptions,
@@ -114,14 +115,19 @@ impl Reader<'_> {
     }
 
     fn target_column(&mut self) -> Result<ast::Ident> {
-        let mut parts = self.dotted_name()?;
+        let column = self.qualified_target()?;
         let is_subscript = |token: &Token| match token {
             Token::Word(word) => word.quote_style == Some('['),
             other => *other == Token::LBracket,
         };
         if is_subscript(self.peek()) {
-            return Err(self.here(SqlError::unsupported("assigning to part of an array")));
+            return Err(self.here(SqlError::unsupported("a subscript in a list of columns")));
         }
+        Ok(column)
+    }
+
+    fn qualified_target(&mut self) -> Result<ast::Ident> {
+        let mut parts = self.dotted_name()?;
         let column = parts.pop().ok_or_else(|| self.unexpected())?;
         self.target_qualifiers.extend(parts.pop());
         Ok(column)
@@ -134,13 +140,20 @@ impl Reader<'_> {
             let columns = if parenthesized {
                 reader.tuple(Self::target_column)?
             } else {
-                vec![reader.target_column()?]
+                vec![reader.qualified_target()?]
             };
+            let mut subscripts = Vec::new();
+            while !parenthesized && let Some(subscript) = reader.delegate(next_subscript)? {
+                subscripts.push(subscript);
+            }
+            if !subscripts.is_empty() && *reader.peek() != Token::Eq {
+                return Err(reader.unexpected());
+            }
             // What `+=` reads.
             let target =
                 reader.target_qualifiers.last().into_iter().chain(&columns[..1]).cloned().collect();
             let value = reader.assigned_value(&ast::Expr::CompoundIdentifier(target))?;
-            Ok(Assignment { columns, parenthesized, value })
+            Ok(Assignment { columns, parenthesized, subscripts, value })
         })
     }
 

@@ -77,6 +77,8 @@ pub struct ConflictUpdate {
 pub struct Assignment {
     pub columns: Vec<ast::Ident>,
     pub parenthesized: bool,
+    /// Those of `a[1] = value`.
+    pub subscripts: Vec<ast::Subscript>,
     pub value: ast::Expr,
 }
 
