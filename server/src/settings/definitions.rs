@@ -94,6 +94,8 @@ definitions! {
     "max_index_keys", Fixed, "32", "The most columns in an index.";
     "max_parallel_workers_per_gather", Integer(0, 1024), "2", "No effect: a query uses every core.";
     "password_encryption", OnlyDefault(&Choice(&["md5", "scram-sha-256"])), "scram-sha-256", "How passwords are kept.";
+    "plan_cache_mode", Choice(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", "No effect: each execution is planned.";
+    "random_page_cost", Text, "4", "No effect: it steers PostgreSQL's planner.";
     "result_set_caching", Boolean, "on", "Off, this session neither reads nor fills the result cache.";
     "role", Role, "none", "The role that the session acts as.";
     "row_security", Boolean, "on", "Off, reading a table with a row filter is an error.";
@@ -107,6 +109,7 @@ definitions! {
     "statement_timeout", Milliseconds, "0", "The longest that a statement may run; 0 is no limit.";
     "synchronize_seqscans", Boolean, "on", "No effect: scans are independent.";
     "synchronous_commit", COMMIT_LEVEL, "on", "No effect: every commit waits for the disk.";
+    "temp_buffers", Memory, "8MB", "No effect: all statements share memory.limit.";
     "threescore.optimizer", Boolean, "on", "Off, queries run as written, for comparing answers.";
     "TimeZone", TimeZone, "UTC", "The zone in which timestamps are read and printed.";
     "transaction_deferrable", Boolean, "off", "Whether this transaction is deferrable.";
