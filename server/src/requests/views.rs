@@ -8,8 +8,12 @@ use threescore_storage::Oid;
 use threescore_types::datetime;
 
 use super::{Activity, ActivityState, Ending, Request, Status};
+use crate::system::sys::{COMPUTE_NODE, CONTROL_NODE};
 use crate::system::{NULL, Scope, Views, view};
 
+/// The `distribution_id` of work that is not that of one distribution.
+const NO_DISTRIBUTION: i32 = -1;
+const DMS: &str = "DMS";
 /// The characters of a statement that fit `command`.
 const COMMAND_CHARS: usize = 4000;
 
@@ -26,6 +30,7 @@ pub fn register_views(views: &mut Views) {
     register_requests(views);
     register_sessions(views);
     register_steps(views);
+    register_work(views);
     views.add(view! { sys.dm_pdw_errors = 14603, |scope| for (request, entry) in
         entries(scope).filter(|(_, entry)| entry.error.is_some()) => {
         error_id: sysname = error_id(&request),
@@ -85,9 +90,7 @@ fn register_sessions(views: &mut Views) {
 
 fn register_steps(views: &mut Views) {
     views.add(view! { sys.dm_pdw_request_steps = 14602, |scope| for (request, index, step) in
-        requests(scope).flat_map(|request| {
-            steps(&request).into_iter().enumerate().map(move |(at, it)| (request.clone(), at, it))
-        }) => {
+        all_steps(scope) => {
         request_id: sysname = request_id(request.number),
         step_index: int4 = index,
         operation_type: sysname = step.operation,
@@ -102,6 +105,47 @@ fn register_steps(views: &mut Views) {
         estimated_rows: int8 = step.estimated_rows.map(|rows| rows as i64),
         command: text = step.command,
     }});
+}
+
+/// Work is counted by step, not by distribution, so each step is one row of one of these.
+fn register_work(views: &mut Views) {
+    views.add(view! { sys.dm_pdw_sql_requests = 14608, |scope| for (request, index, step) in
+        all_steps(scope).filter(|(.., step)| step.location != DMS) => {
+        request_id: sysname = request_id(request.number),
+        step_index: int4 = index,
+        pdw_node_id: int4 = if step.location == "Control" { CONTROL_NODE } else { COMPUTE_NODE },
+        distribution_id: int4 = NO_DISTRIBUTION,
+        status: sysname = step.status,
+        error_id: sysname = ["Failed", "Cancelled"].contains(&step.status).then(|| error_id(&request)),
+        start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
+        end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
+        total_elapsed_time: int4 = step.started.map(|start| elapsed_ms(start, step.ended)),
+        row_count: int8 = step.rows.map_or(-1, |rows| rows as i64),
+        spid: int4 = request.process_id,
+        command: text = step.command,
+    }});
+    views.add(view! { sys.dm_pdw_dms_workers = 14609, |scope| for (request, index, step) in
+        all_steps(scope).filter(|(.., step)| step.location == DMS) => {
+        request_id: sysname = request_id(request.number),
+        step_index: int4 = index,
+        dms_step_index: int4 = 0,
+        pdw_node_id: int4 = COMPUTE_NODE,
+        distribution_id: int4 = NO_DISTRIBUTION,
+        type: sysname = "WRITER",
+        status: sysname = format!("Step{}", step.status),
+        bytes_per_sec: int8 = NULL,
+        bytes_processed: int8 = NULL,
+        rows_processed: int8 = step.rows.map(|rows| rows as i64),
+        start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
+        end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
+        total_elapsed_time: int4 = step.started.map(|start| elapsed_ms(start, step.ended)),
+    }});
+}
+
+fn all_steps(scope: &Scope) -> impl Iterator<Item = (Arc<Request>, usize, Step)> + use<> {
+    requests(scope).flat_map(|request| {
+        steps(&request).into_iter().enumerate().map(move |(at, it)| (request.clone(), at, it))
+    })
 }
 
 fn session_id(number: u64) -> String {
@@ -226,7 +270,7 @@ fn steps(request: &Request) -> Vec<Step> {
             MoveKind::Broadcast => "AllComputeNodes",
             MoveKind::Gather => "Unspecified",
         },
-        location: "DMS",
+        location: DMS,
         status: match (it.started, it.ended) {
             (None, _) => "Pending",
             (_, Some(_)) => "Complete",

@@ -21,7 +21,7 @@ pub use space::{Space, space_by_distribution, space_by_partition};
 
 use super::{Scope, Views};
 
-const CONTROL_NODE: i32 = 1;
+pub const CONTROL_NODE: i32 = 1;
 /// The one that has all sixty distributions.
 pub const COMPUTE_NODE: i32 = 2;
 
