@@ -209,7 +209,7 @@ async fn show_statistics(
     client: &mut Client,
 ) -> Result<Response> {
     let (parts, (table, mut object)) = (Part::named(&dbcc.options)?, shown_object(context, dbcc)?);
-    if object.findings.updated == 0 {
+    if object.findings.updated == 0 || (object.findings.is_partial && object.columns.len() > 1) {
         object = Statistics::clone(&*statistics::build(context, &table, object).await?);
     }
     let (zone, formats) = (&context.functions().style.time_zone, Formats::default());

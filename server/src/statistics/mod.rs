@@ -80,7 +80,8 @@ pub fn with_indexes(context: &StatementContext, table: &Table) -> Result<Vec<Sta
     Ok(objects)
 }
 
-/// The one-column object that a query would make, unless the column's values have no order.
+/// The object that a query would build, unless the column's values have no order: that of an index
+/// which it leads, or else one of this column alone.
 pub fn automatic(
     context: &StatementContext,
     table: &Table,
@@ -88,6 +89,11 @@ pub fn automatic(
 ) -> Result<Option<Statistics>> {
     if table.column(column).is_none_or(|column| comparison_key(&column.ty).is_err()) {
         return Ok(None);
+    }
+    let of_index = |it: &Statistics| it.origin == StatisticsOrigin::Index && leads(it, column);
+    if let Some(object) = with_indexes(context, table)?.into_iter().find(of_index) {
+        let sampling = if object.columns.len() == 1 { Sampling::Quick } else { object.sampling };
+        return Ok(Some(Statistics { sampling, ..object }));
     }
     let name = format!("_WA_Sys_{column:08X}_{:08X}", table.id);
     let object = unbuilt(context, table, name, StatisticsOrigin::Automatic, &[column])?;

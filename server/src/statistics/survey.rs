@@ -88,7 +88,7 @@ impl Survey<'_> {
         Ok(Query { plan: Node::Sort { input, keys }.into(), output, columns })
     }
 
-    /// For an object of one column and no filter. In a hurry, it leaves out chunks of a large table.
+    /// Of the first column, with no filter. In a hurry, it leaves out chunks of a large table.
     pub fn quick_findings(&self, object: &Statistics, in_a_hurry: bool) -> Result<Findings> {
         let ((number, ty), rows) = (&object.columns[0], self.reader.rows(self.table));
         let all = self.reader.chunks(self.table)?;
@@ -111,7 +111,7 @@ impl Survey<'_> {
         let mut tally = Tally::new(1, values.len() as u64);
         tally.add(&[take(&keys, &order, None)?], &[take(&values, &order, None)?])?;
         let findings = self.finish(object, tally, rows as f64 / values.len().max(1) as f64)?;
-        Ok(Findings { is_partial: stride > 1, ..findings })
+        Ok(Findings { is_partial: stride > 1 || object.columns.len() > 1, ..findings })
     }
 
     /// Each live row with this chance, the same ones each time.

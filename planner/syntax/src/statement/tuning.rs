@@ -47,7 +47,8 @@ impl StatisticsStatement {
     pub(super) fn command(&self) -> &'static str {
         match self {
             Self::Create { .. } => "CREATE STATISTICS",
-            Self::Update { .. } => "UPDATE STATISTICS",
+            // Clients expect a count of rows in a tag that starts with UPDATE.
+            Self::Update { .. } => "ANALYZE",
             Self::Drop(_) => "DROP STATISTICS",
         }
     }
