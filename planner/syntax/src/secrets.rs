@@ -14,18 +14,22 @@ const KEYWORDS: [&str; 2] = ["password", "secret"];
 const BLANK: &str = "'***'";
 
 /// Blanks the value after PASSWORD or SECRET. A string that holds such a statement is blanked
-/// whole, with all the strings after it, from which the statement may be pieced together.
+/// whole, with all the other strings, from which the statement may be pieced together.
 pub fn without_secrets(text: &str) -> Cow<'_, str> {
     if !KEYWORDS.iter().any(|keyword| find_ignoring_case(text, keyword).is_some()) {
         return text.into();
     }
     let (source, (tokens, is_whole)) = (Source::new(text), tokenize(text));
-    let (mut result, mut scanner) = (String::new(), Scanner::default());
+    let in_dynamic_sql = tokens.iter().any(|token| {
+        source.slice(token.span).is_some_and(|written| is_string(written) && holds_secret(written))
+    });
+    let (mut result, mut scanner) =
+        (String::new(), Scanner { in_dynamic_sql, ..Scanner::default() });
     for TokenWithSpan { token, span } in &tokens {
         let written = source.slice(*span).unwrap_or_default();
         result.push_str(if scanner.is_secret(token, written) { BLANK } else { written });
         // After a stray quote, what was meant as a string is not one.
-        if scanner.in_dynamic_sql && !is_whole {
+        if in_dynamic_sql && !is_whole && is_string(written) {
             break;
         }
     }
@@ -71,13 +75,14 @@ impl Scanner {
                 self.announced = KEYWORDS.iter().any(|keyword| word.ends_with(keyword));
                 false
             }
-            _ if written.len() > 1 && written.ends_with(['\'', '$']) => {
-                self.in_dynamic_sql |= holds_secret(written);
-                self.announced || self.in_dynamic_sql
-            }
+            _ if is_string(written) => self.announced || self.in_dynamic_sql,
             _ => std::mem::take(&mut self.announced) && self.about_login,
         }
     }
+}
+
+fn is_string(written: &str) -> bool {
+    written.len() > 1 && written.ends_with(['\'', '$']) && !written.starts_with("--")
 }
 
 /// Whether a quoted string has a keyword that is given a value.
@@ -111,6 +116,7 @@ mod tests {
             "EXEC('CREATE LOGIN l WITH PASSWORD = ''hunter2''')",
             "EXEC('CREATE LOGIN l WITH PASSWORD = ''' + 'hunter2' + '''')",
             "SELECT 1 WHERE name = 'O'Brien' AND password = 'hunter2'",
+            "DECLARE @p text = 'hunter2'; EXEC('ALTER LOGIN l WITH PASSWORD = ''' + @p + '''')",
             "DECLARE @password = 'hunter2'",
             "CREATE CREDENTIAL c WITH IDENTITY = 'i', SECRET = 'hunter2'",
         ] {
