@@ -15,7 +15,7 @@ use threescore_types::{Result, Severity, SqlError, sql_error};
 
 use crate::environment::{SessionEnvironment, Viewpoint};
 use crate::materialized::answer_from_views;
-use crate::security::{Actor, Rights, StatementSecurity};
+use crate::security::{Actor, Call, Rights, StatementSecurity};
 use crate::session::SessionState;
 use crate::statistics::Supplier;
 
@@ -69,6 +69,11 @@ impl StatementContext {
 
     pub fn rights(&self) -> Rights {
         self.viewpoint.rights()
+    }
+
+    /// Has only this principal's rights until the result is dropped.
+    pub fn act_as(&self, principal: Oid) -> Result<Call> {
+        self.viewpoint.session.begin_call_as(principal)
     }
 
     pub fn security(&self) -> &StatementSecurity {

@@ -32,7 +32,7 @@ mod type_names;
 pub use dml::{BoundDml, Change, Conflict, RowQuery, bind_dml, default_text, writable_table};
 pub use environment::{Environment, SystemRelation, SystemRows};
 pub use guard::{Guard, check_row_filter};
-pub use masks::{bind_mask, mask_text};
+pub use masks::{bind_mask, is_mask, mask_text};
 pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};
 pub use parameters::Parameters;
 pub use statement::{

@@ -11,6 +11,7 @@ use threescore_functions::Volatility;
 use threescore_plan::{ColumnId, Columns, CteId, Expr, Node, Plan, SubqueryKind};
 use threescore_storage::{Column, ColumnNumber, Mask, Oid, Table};
 use threescore_syntax::rewrite_columns;
+use threescore_types::SqlType;
 
 use crate::masks::masked;
 
@@ -89,6 +90,21 @@ fn either(first: Option<Taint>, second: Option<Taint>) -> Option<Taint> {
             mask: if first.mask == second.mask { first.mask } else { Mask::Default },
         }),
         (first, second) => first.or(second),
+    }
+}
+
+/// An aggregate takes collated text as plain text.
+fn uncollated(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Call(cast, operands)
+            if cast.name == "cast"
+                && cast.arguments[0].collation().is_some()
+                && (matches!(cast.returns, SqlType::Text | SqlType::Varchar(None))
+                    || cast.returns == *cast.arguments[0].plain()) =>
+        {
+            &operands[0]
+        }
+        other => other,
     }
 }
 
@@ -193,7 +209,12 @@ impl Tracer<'_> {
                 // A count tells no more than a filter does.
                 for (id, call) in aggregates.iter().filter(|(_, it)| it.function.name != "count") {
                     let ordered = call.order.iter().map(|key| &key.expr);
-                    self.taint(*id, self.of_all(call.arguments.iter().chain(ordered)));
+                    let taint = match (call.function.name.as_str(), &call.arguments[..]) {
+                        // How a group shows a key whose equal values may differ.
+                        ("any_value", [key]) if call.order.is_empty() => self.of(uncollated(key)),
+                        _ => self.of_all(call.arguments.iter().chain(ordered)),
+                    };
+                    self.taint(*id, taint);
                 }
             }
             Node::Window { calls, .. } => {

@@ -7,6 +7,9 @@ use threescore_plan::Expr;
 use threescore_storage::Mask;
 use threescore_types::{Result, SqlType, TextStyle, Value, bail, parse_text, sql_error};
 
+/// Of the functions that apply masks. No user can write such a name.
+const NAME_START: &str = "mask ";
+
 /// Reads the text of `MASKED WITH (FUNCTION = '...')`, for a column of this type.
 pub fn bind_mask(text: &str, ty: &SqlType) -> Result<Mask> {
     let mask = read(text.trim()).ok_or_else(|| {
@@ -120,7 +123,7 @@ pub(crate) fn masked(value: Expr, ty: &SqlType, mask: &Mask) -> Expr {
         };
         Value::Text(text.chars().take(width.unwrap_or(usize::MAX)).collect())
     };
-    let name = format!("mask {}", mask_text(mask));
+    let name = format!("{NAME_START}{}", mask_text(mask));
     let mut function = ScalarFunction::new(name, vec![ty.clone()], ty.clone(), move |call| {
         call.map_values(|arguments| Ok(show(&arguments[0])))
     });
@@ -129,4 +132,8 @@ pub(crate) fn masked(value: Expr, ty: &SqlType, mask: &Mask) -> Expr {
         function.volatility = Volatility::Volatile;
     }
     Expr::Call(Arc::new(function), vec![value])
+}
+
+pub fn is_mask(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(function, _) if function.name.starts_with(NAME_START))
 }

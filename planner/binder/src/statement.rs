@@ -107,7 +107,7 @@ pub fn bind_query(
 pub fn bind_view(view: &View, environment: &dyn Environment) -> Result<Query> {
     let (source, mut parameters) = (Source::new(""), Parameters::none());
     let mut binder = Binder::new(&source, environment, &mut parameters);
-    let relation = binder.expand_view(view)?;
+    let relation = binder.through_owner(view.owner, |binder| binder.expand_view(view))?;
     binder.check_reads()?;
     let output = relation.ids();
     Ok(binder.finish(relation.plan, output))

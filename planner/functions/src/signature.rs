@@ -8,8 +8,8 @@
 //! make_date(year int4, month int4, day int4) -> date       names, for `year => 2024`
 //! ```
 //!
-//! Types go by their names in `pg_type`, with `[]` for an array. An argument keeps its modifier,
-//! so a `numeric` parameter is given any precision and scale.
+//! Types go by their names in `pg_type`, with `[]` for an array, or are `sysname`. An argument keeps
+//! its modifier, so a `numeric` parameter is given any precision and scale.
 
 use threescore_types::SqlType;
 
@@ -101,6 +101,9 @@ fn parse_named(text: &str) -> Option<(String, Parameter)> {
 fn parse_type(name: &str) -> Option<SqlType> {
     if let Some(element) = name.strip_suffix("[]") {
         return parse_type(element).map(SqlType::array_of);
+    }
+    if name == "sysname" {
+        return Some(SqlType::sysname());
     }
     SqlType::base_types().find(|ty| ty.catalog_name() == name)
 }

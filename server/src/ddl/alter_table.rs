@@ -96,6 +96,9 @@ impl Editor<'_> {
             return self.skip_or_fail(if_not_exists, error);
         }
         let column = self.define_column(&table, definition)?;
+        if column.mask.is_some() {
+            crate::security::require_uncopied(&self.catalog(), table.id)?;
+        }
         let (index, not_null) = (table.columns.len(), column.not_null);
         let (fill, varying) = match self.initial_value(table.id, &column)? {
             Some(value) if value.expr.is_volatile() => (Value::Null, Some(value)),

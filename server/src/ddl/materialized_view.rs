@@ -71,6 +71,12 @@ impl Editor<'_> {
                     "a materialized view that reads a view or calls a user-defined function",
                 ));
             }
+            let body = &*definition.query.tree.body;
+            if matches!(body, ast::SetExpr::Select(select) if !matches!(select.distinct, None | Some(ast::Distinct::All)))
+            {
+                return Err(SqlError::unsupported("a materialized view that has DISTINCT")
+                    .hint("Use GROUP BY."));
+            }
             // Its upkeep can make their writers wait, or fail.
             for binding in &bound.dependencies {
                 self.context
@@ -161,6 +167,9 @@ impl Editor<'_> {
     }
 
     async fn fill_snapshot(&self, view: View, table: Oid, with_data: bool) -> Result<u64> {
+        // The owner will read the rows, so the masks and filters must be the owner's.
+        let is_own = view.owner == self.context.user().id;
+        let _acting = (!is_own).then(|| self.context.act_as(view.owner)).transpose()?;
         let query = with_data.then(|| bind_view(&view, &self.context.environment())).transpose()?;
         let batches = query.map(|query| self.context.run(query)).transpose()?;
         let columns = view.columns.iter().map(|it| (it.name.clone(), it.ty.clone())).collect();

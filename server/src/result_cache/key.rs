@@ -3,10 +3,13 @@
 //! The key is the text and a transcript of the bound plan. The plan has every name resolved, every
 //! view expanded, and every parameter and variable in its place as a constant.
 
+use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
+use std::ptr;
 use std::sync::Arc;
 
+use threescore_binder::{BoundQuery, is_mask};
 use threescore_plan::{Expr, JoinKind, Node, Plan, Query, SubqueryKind};
 use threescore_storage::{Catalog, Oid, Table};
 use threescore_types::Value;
@@ -35,11 +38,14 @@ pub struct Key {
     pub transcript: Arc<[u8]>,
 }
 
-/// The tables that a plan reads, and the reasons in it against caching.
-pub fn inspect<'a>(plan: &'a Plan, catalog: &Catalog) -> (Vec<&'a Arc<Table>>, i32) {
-    let (mut tables, mut reasons) = (Vec::new(), 0);
+/// The tables that a plan reads, and the reasons in it against caching. What a row filter or a mask
+/// calls is left out, as each is a reason of its own.
+pub fn inspect<'a>(bound: &'a BoundQuery, catalog: &Catalog) -> (Vec<&'a Arc<Table>>, i32) {
+    let (plan, mut tables, mut reasons) = (&bound.query.plan, Vec::new(), 0);
+    let of_policies = if bound.filtered { policy_nodes(plan) } else { HashSet::new() };
     each_node(plan, &mut |plan| {
         match &*plan.node {
+            _ if of_policies.contains(&ptr::from_ref(plan)) => return,
             Node::Scan(scan) => {
                 tables.push(&scan.table);
                 if catalog.schema(scan.table.schema).is_none_or(|schema| schema.temporary) {
@@ -55,7 +61,7 @@ pub fn inspect<'a>(plan: &'a Plan, catalog: &Catalog) -> (Vec<&'a Arc<Table>>, i
             }
             _ => {}
         }
-        let varies = |expr: &Expr| dependence(expr) == Dependence::Circumstances;
+        let varies = |expr: &Expr| dependence(expr) == Dependence::Circumstances && !is_mask(expr);
         if plan.exprs().into_iter().any(|expr| expr.any(&varies)) {
             reasons |= reason::NOT_DETERMINISTIC;
         }
@@ -64,6 +70,20 @@ pub fn inspect<'a>(plan: &'a Plan, catalog: &Catalog) -> (Vec<&'a Arc<Table>>, i
         reasons |= reason::NO_TABLE;
     }
     (tables, reasons)
+}
+
+/// The row filters of a bound plan, with their subqueries.
+fn policy_nodes(plan: &Plan) -> HashSet<*const Plan> {
+    let mut nodes = HashSet::new();
+    each_node(plan, &mut |plan| {
+        if let Node::Barrier { input: filter } = &*plan.node
+            && let Node::Filter { input: rows, .. } = &*filter.node
+        {
+            each_node(filter, &mut |node| nodes.extend([ptr::from_ref(node)]));
+            nodes.remove(&ptr::from_ref(rows));
+        }
+    });
+    nodes
 }
 
 impl Key {

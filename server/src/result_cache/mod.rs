@@ -40,7 +40,7 @@ pub fn rows(context: &StatementContext, bound: BoundQuery) -> Result<Batches> {
         return uncached(context, bound.query);
     };
     let reader = context.reader();
-    let (tables, in_plan) = key::inspect(&bound.query.plan, reader.catalog());
+    let (tables, in_plan) = key::inspect(&bound, reader.catalog());
     let reasons = in_plan | reasons_of_session(context, &bound);
     request.progress().result_cache_hit = Some(MISS - reasons);
     if reasons != 0 {

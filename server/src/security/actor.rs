@@ -237,6 +237,11 @@ impl SessionState {
         Call { session: Arc::clone(self), outer: self.security.inherited.swap(depth, Relaxed) }
     }
 
+    pub fn begin_call_as(self: &Arc<Self>, principal: Oid) -> Result<Call> {
+        let call = self.begin_call();
+        self.security.impersonate(principal, false).map(|()| call)
+    }
+
     /// The principals as a transaction of this session sees them.
     pub fn directory(&self, transaction: &Transaction) -> Directory {
         let warehouse = &self.server.warehouse;

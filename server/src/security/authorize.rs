@@ -2,6 +2,8 @@
 //!
 //! A name that stands for nothing passes, so that the statement itself can say so.
 
+use std::borrow::Borrow;
+
 use threescore_binder::{Environment, QualifiedName, find_relation, find_routine};
 use threescore_storage::Permission::{self, *};
 use threescore_storage::{Oid, PUBLIC, Relation};
@@ -16,15 +18,16 @@ use crate::context::StatementContext;
 const TEMPORARY_SCHEMA: &str = "pg_temp";
 
 /// `context` is asked for only if the statement needs anything.
-pub fn authorize(
+pub fn authorize<C: Borrow<StatementContext>>(
     statement: &Statement,
-    context: impl FnOnce() -> Result<StatementContext>,
+    context: impl FnOnce() -> Result<C>,
 ) -> Result<()> {
     let needs = needs(statement);
     if needs.is_empty() {
         return Ok(());
     }
-    let context = &context()?;
+    let context = context()?;
+    let context = context.borrow();
     let checker = Checker { context, rights: context.rights() };
     if checker.rights.actor.powers.superuser {
         return Ok(());
@@ -49,6 +52,10 @@ impl Checker<'_> {
             Need::Relation(name, Alter) => self.on_relation(name, |id| rights.require_alter(id)),
             Need::Relation(name, wanted) => self.on_relation(name, |id| self.any(&[wanted], id)),
             Need::RelationAny(name, wanted) => self.on_relation(name, |id| self.any(wanted, id)),
+            Need::RowsOf(name) => self.on_relation(name, |id| match rights.sees_all_of(id) {
+                true => Ok(()),
+                false => Err(rights.refusal(Permission::Select, Securable::Object(id))),
+            }),
             Need::Create(name, kind) => self.create(name, kind),
             Need::CreateIn(schema, kind) => self.create_in(schema, kind),
             Need::Drop(name) => match self.relation(name)? {

@@ -18,10 +18,10 @@ pub fn register_functions(registry: &mut Registry) {
         registry.scalar(signature, kernel).stable();
     };
     let login = |scope: &Scope| scope.session.authorized_name(&scope.access.rights.directory);
-    of_session("user_name() -> varchar", |scope| scope.access.rights.actor.user_name().to_owned());
-    of_session("suser_sname() -> varchar", login);
-    of_session("suser_name() -> varchar", login);
-    of_session("original_login() -> varchar", |scope| scope.session.login.name.clone());
+    of_session("user_name() -> sysname", |scope| scope.access.rights.actor.user_name().to_owned());
+    of_session("suser_sname() -> sysname", login);
+    of_session("suser_name() -> sysname", login);
+    of_session("original_login() -> sysname", |scope| scope.session.login.name.clone());
     register_lookups(registry);
     register_tests(registry);
     super::audit::views::register_functions(registry);
@@ -29,7 +29,7 @@ pub fn register_functions(registry: &mut Registry) {
 
 fn register_lookups(registry: &mut Registry) {
     registry
-        .scalar("user_name(int8) -> varchar", |call| {
+        .scalar("user_name(int8) -> sysname", |call| {
             let rights = Scope::of(call.context)?.access.rights;
             call.map1(|id: i64| {
                 let id = Oid::try_from(id).ok().filter(|id| rights.may_know_of(*id));

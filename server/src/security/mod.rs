@@ -30,7 +30,7 @@ mod statements;
 mod upkeep;
 mod views;
 
-pub use actor::{Actor, SessionSecurity, check_setting};
+pub use actor::{Actor, Call, SessionSecurity, check_setting};
 pub use audit::{Audit, Watch};
 pub use authorize::authorize;
 pub use directory::Directory;
@@ -40,7 +40,8 @@ pub use login::{Admitted, Gate, admit, note_attempt};
 pub use procedures::PROCEDURES;
 pub use rights::{Rights, Securable, owner_of};
 pub use statements::{
-    execute, grant_defaults, release_from_policies, require_unbound, require_uncopied,
+    execute, grant_defaults, release_from_policies, require_filters_whole, require_unbound,
+    require_uncopied,
 };
 pub use upkeep::{keep_up, reset_password};
 pub use views::register_views;

@@ -17,6 +17,8 @@ pub enum Need<'a> {
     Relation(&'a ast::ObjectName, Permission),
     /// Any one of these.
     RelationAny(&'a ast::ObjectName, &'static [Permission]),
+    /// To see every row and value of a table, or to control it.
+    RowsOf(&'a ast::ObjectName),
     /// To make an object of this name. The permission is CREATE TABLE or one of its kin.
     Create(&'a ast::ObjectName, Permission),
     /// As `Create`, in the schema of this name.
@@ -45,9 +47,9 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         | Statement::Dml(_)
         | Statement::ChangingWith(_)
         | Statement::Copy(_)
-        | Statement::Prepare { .. }
-        | Statement::Execute { .. }
         | Statement::Declare(_) => vec![],
+        // The prepared statement is checked at each execution.
+        Statement::Prepare { .. } | Statement::Execute { .. } => vec![],
         // These touch only the session itself. SET ROLE is checked as a setting.
         Statement::Transaction(_)
         | Statement::Set { .. }
@@ -166,7 +168,7 @@ fn of_design(Design { table, change }: &Design) -> Vec<Need<'_>> {
         // The rows go where other permissions, filters and masks hold.
         DesignChange::Switch(switch) => {
             vec![
-                Need::Relation(table, Control),
+                Need::RowsOf(table),
                 Need::Relation(table, Alter),
                 Need::Relation(&switch.target, Alter),
             ]

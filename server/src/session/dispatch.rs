@@ -1,7 +1,7 @@
 //! Sends each kind of statement to the code that runs it.
 
 use futures::stream::{self, StreamExt};
-use threescore_binder::{BoundQuery, Parameters, bind_query};
+use threescore_binder::{BoundQuery, Environment, Parameters, bind_query};
 use threescore_syntax::{Parsed, Source, Statement, ast};
 use threescore_types::Result;
 use threescore_wire::Client;
@@ -108,9 +108,10 @@ pub(super) async fn execute(
         Statement::ChangingWith(with) => return changing_with::run(context, with, source).await,
         Statement::Dml(statement) => dml::execute(context, statement, source).await?,
         Statement::Ddl(statement) => {
-            let before = context.transaction.catalog();
+            let before = context.environment();
             let outcome = ddl::execute(context, statement, source).await?;
-            security::grant_defaults(context, &before).map(|()| outcome)?
+            security::require_filters_whole(context, &before)?;
+            security::grant_defaults(context, before.catalog()).map(|()| outcome)?
         }
         _ => return Err(threescore_types::SqlError::unsupported("this statement in this place")),
     };

@@ -9,6 +9,7 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use threescore_binder::{Parameters, RowExpressionUse, bind_row_expression, bind_type};
 use threescore_exec::Evaluator;
+use threescore_storage::Oid;
 use threescore_syntax::{Ddl, Parsed, Source, Statement, ast, parse};
 use threescore_types::{Result, SqlError, SqlType, Value, bail, datetime, sql_error};
 
@@ -16,7 +17,7 @@ use super::dispatch::{bind, execute};
 use super::response::{Columns, Response, columns_of};
 use super::{Session, changing_with, explain, tuning};
 use crate::context::StatementContext;
-use crate::dml;
+use crate::{dml, security};
 
 pub struct PreparedStatement {
     /// `None` when the text was empty.
@@ -27,6 +28,8 @@ pub struct PreparedStatement {
     /// Microseconds since 1970.
     pub created: i64,
     columns: Option<Columns>,
+    /// The procedure whose own text prepared it.
+    procedure: Option<Oid>,
 }
 
 impl PreparedStatement {
@@ -79,12 +82,14 @@ impl Session {
             columns = self.describe_statement(statement, source, &mut parameters)?;
         }
         let parameter_types = parameters.types()?;
+        let procedure = self.state.procedure().map(|procedure| procedure.id);
         let mut prepared = self.state.prepared.lock();
         if prepared.contains_key(name) {
             bail!(DuplicatePreparedStatement, "prepared statement \"{name}\" already exists");
         }
         let created = datetime::now();
-        let statement = PreparedStatement { parsed, parameter_types, from_sql, created, columns };
+        let statement =
+            PreparedStatement { parsed, parameter_types, from_sql, created, columns, procedure };
         prepared.insert(name.to_owned(), Arc::new(statement));
         Ok(())
     }
@@ -150,8 +155,11 @@ impl Session {
         })
     }
 
+    /// A procedure finds only its own, as its caller's text must not run with the owner's objects.
     pub(super) fn prepared_statement(&self, name: &str) -> Result<Arc<PreparedStatement>> {
-        self.state.prepared.lock().get(name).cloned().ok_or_else(|| match name {
+        let running = self.state.procedure().map(|procedure| procedure.id);
+        let found = self.state.prepared.lock().get(name).cloned();
+        found.filter(|it| running.is_none() || it.procedure == running).ok_or_else(|| match name {
             "" => sql_error!(InvalidSqlStatementName, "unnamed prepared statement does not exist"),
             _ => {
                 sql_error!(InvalidSqlStatementName, "prepared statement \"{name}\" does not exist")
@@ -175,7 +183,7 @@ impl Session {
         Ok(response)
     }
 
-    /// Finds EXECUTE's statement, and makes its arguments the context's parameters.
+    /// Finds and authorizes EXECUTE's statement, and makes its arguments the context's parameters.
     pub(super) fn supply_arguments(
         &self,
         context: &mut StatementContext,
@@ -184,6 +192,9 @@ impl Session {
         source: &Source,
     ) -> Result<Arc<PreparedStatement>> {
         let prepared = self.prepared_statement(name)?;
+        if let Some(statement) = prepared.statement() {
+            security::authorize(statement, || Ok(&*context))?;
+        }
         let types = &prepared.parameter_types;
         if arguments.len() != types.len() {
             let counts =

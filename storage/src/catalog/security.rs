@@ -4,7 +4,7 @@
 //! been granted on an object is a record of its own, whose OID is the object's with the top bit
 //! set: it is found without a search, and a GRANT neither waits for nor disturbs the object's users.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,9 @@ pub struct Principals {
     /// What has been granted on each principal.
     pub grants: BTreeMap<Oid, Vec<Grant>>,
     pub default_grants: Vec<DefaultGrants>,
+    /// The roles that users of this database are or have been in.
+    #[serde(default)]
+    pub used_roles: BTreeSet<Oid>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -171,6 +174,7 @@ impl Catalog {
             memberships: BTreeMap::new(),
             grants: BTreeMap::new(),
             default_grants: Vec::new(),
+            used_roles: BTreeSet::new(),
         };
         match self.security(PRINCIPALS) {
             Some(Security::Principals(principals)) => principals,

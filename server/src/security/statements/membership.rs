@@ -23,7 +23,22 @@ impl Administration<'_> {
             let (role, member) = (rights.directory.resolve(role)?, rights.principal(member)?);
             self.change_membership(&rights, role, member, change).await?;
         }
-        Ok(())
+        self.note_used_roles().await
+    }
+
+    /// Synapse's scripts empty a role and then drop it, whatever it has been granted.
+    async fn note_used_roles(&self) -> Result<()> {
+        let directory = self.rights().directory;
+        let mut used = directory.reachable(directory.locals().map(|local| local.id));
+        used.retain(|id| directory.logins.get(*id).is_some() && directory.is_role(*id));
+        if used.is_subset(&directory.catalog.principals().used_roles) {
+            return Ok(());
+        }
+        self.edit_principals(|principals| {
+            principals.used_roles.extend(used);
+            Ok(())
+        })
+        .await
     }
 
     async fn change_membership(

@@ -21,7 +21,9 @@ use threescore_syntax::Security;
 use threescore_types::{Result, bail};
 
 pub use self::defaults::grant_defaults;
-pub use self::policy::{release_from_policies, require_unbound, require_uncopied};
+pub use self::policy::{
+    release_from_policies, require_filters_whole, require_unbound, require_uncopied,
+};
 pub(super) use self::targets::object_in;
 use super::{Rights, Securable};
 use crate::context::StatementContext;

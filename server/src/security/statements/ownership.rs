@@ -1,13 +1,15 @@
 //! Changing owners, and clearing away a principal that is to go.
 
 use threescore_storage::{
-    Catalog, Grant, Object, Oid, Permission, PrincipalKind, Routine, Schema, Sequence, Table, View,
+    Catalog, Grant, GrantState, Object, Oid, Permission, PrincipalKind, Routine, Schema, Sequence,
+    Table, View,
 };
 use threescore_syntax::{GrantTarget, Role};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::Administration;
 use super::grant::drop_unsupported;
+use super::targets::Class;
 use crate::ddl;
 use crate::security::{Rights, Securable, owner_of};
 
@@ -136,8 +138,7 @@ impl Administration<'_> {
     /// memberships and the principal itself go too.
     pub(super) async fn forget(&self, id: Oid, gone: bool) -> Result<()> {
         let remove = |grants: &mut Vec<Grant>| {
-            let stays =
-                |grant: &Grant| !gone && grant.state == threescore_storage::GrantState::Denied;
+            let stays = |grant: &Grant| !gone && grant.state == GrantState::Denied;
             grants.retain(|grant| grant.grantee != id || stays(grant));
             drop_unsupported(grants, true)
         };
@@ -151,6 +152,7 @@ impl Administration<'_> {
             all.grants.values_mut().try_for_each(remove)?;
             if gone {
                 all.by_id.remove(&id);
+                all.used_roles.remove(&id);
                 all.grants.remove(&id);
                 all.memberships.remove(&id);
                 all.memberships.values_mut().for_each(|roles| roles.retain(|it| it.role != id));
@@ -161,7 +163,7 @@ impl Administration<'_> {
     }
 
     /// Fails if something would be left without an owner. As in PostgreSQL, a server-wide role
-    /// must also hold no permissions, except where it has served database users as their role.
+    /// must also hold no privileges, except where it has served database users as their role.
     pub(super) fn require_unneeded(&self, rights: &Rights, id: Oid) -> Result<()> {
         let (warehouse, directory) = (self.context.warehouse(), &rights.directory);
         let name = directory.name(id).unwrap_or_default();
@@ -204,8 +206,15 @@ fn dependent(catalog: &Catalog, id: Oid, counts_grants: bool) -> Option<String> 
     if let Some(owned) = owned.or(role.map(|role| format!("role {}", role.name))) {
         return Some(format!("owner of {owned}"));
     }
-    let has_users = principals.memberships.values().flatten().any(|it| it.role == id);
-    let granted = granted_to(catalog, id).next().filter(|_| counts_grants && !has_users)?;
+    let has_users = principals.used_roles.contains(&id)
+        || principals.memberships.values().flatten().any(|it| it.role == id);
+    let postgresql_has = |on: &Securable| {
+        let known = Class::of(catalog, *on).all();
+        let mut own = on.grants(catalog).iter().filter(|grant| grant.grantee == id);
+        own.any(|grant| grant.state != GrantState::Denied && known.contains(&grant.permission))
+    };
+    let granted =
+        granted_to(catalog, id).find(postgresql_has).filter(|_| counts_grants && !has_users)?;
     Some(match granted {
         Securable::Object(object) => {
             format!("privileges for {}", describe(catalog.object(object)?))

@@ -178,6 +178,18 @@ pub fn require_unbound(catalog: &Catalog, object: Oid, column: Option<ColumnNumb
     policies.find(|policy| policy.filters.iter().any(binds)).map_or(Ok(()), |it| Err(needed_by(it)))
 }
 
+/// Fails if a definition has taken away a table, column or function that a filter's function reads.
+pub fn require_filters_whole(context: &StatementContext, before: &dyn Environment) -> Result<()> {
+    let binds = |filter: &RowFilter, environment: &dyn Environment| {
+        let table = environment.catalog().table(filter.table);
+        table.is_some_and(|table| check_row_filter(table, filter, environment).is_ok())
+    };
+    let after = context.environment();
+    let is_broken = |filter: &RowFilter| !binds(filter, &after) && binds(filter, before);
+    let broken = after.catalog().policies().find(|policy| policy.filters.iter().any(is_broken));
+    broken.map_or(Ok(()), |policy| Err(needed_by(policy)))
+}
+
 /// Frees objects that are being dropped. CASCADE takes a table's filter along, but never uncovers a
 /// table that stays.
 pub fn release_from_policies(

@@ -30,7 +30,7 @@ impl Class {
     }
 
     /// What ALL stands for, as in PostgreSQL.
-    fn all(self) -> &'static [Permission] {
+    pub fn all(self) -> &'static [Permission] {
         match self {
             Self::Database => &[Create, Temporary, Connect],
             Self::Principal => &[Impersonate],

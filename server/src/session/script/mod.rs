@@ -55,7 +55,7 @@ impl Session {
             Statement::Execute { name, arguments } if arguments.is_empty() => name,
             _ => return None,
         };
-        if self.state.prepared.lock().contains_key(name) {
+        if self.prepared_statement(name).is_ok() {
             return None;
         }
         let procedure = Callee::NotPrepared(vec![ast::Ident::with_quote('"', name)].into());

@@ -16,19 +16,19 @@ pub fn register(registry: &mut Registry) {
         let found = parts.ok().and_then(|parts| find_object(scope, &parts));
         Ok(found.filter(|it| kind.is_empty() || it.1.eq_ignore_ascii_case(kind)).map(|it| it.0))
     });
-    declare(registry, "object_name(int8) -> varchar", |scope, arguments| {
+    declare(registry, "object_name(int8) -> sysname", |scope, arguments| {
         Ok(object(scope, arguments).map(|object| object.name.to_owned()))
     });
-    declare(registry, "object_schema_name(int8) -> varchar", |scope, arguments| {
+    declare(registry, "object_schema_name(int8) -> sysname", |scope, arguments| {
         Ok(object(scope, arguments).and_then(|it| schema_name(scope, it.schema)).map(str::to_owned))
     });
-    declare(registry, "col_name(int8, int8) -> varchar", |scope, arguments| {
+    declare(registry, "col_name(int8, int8) -> sysname", |scope, arguments| {
         let relation = object(scope, arguments).and_then(|it| scope.catalog.relation(it.id));
         let columns = relation.as_ref().map_or(&[][..], |relation| relation.columns());
         let column = columns.iter().find(|column| Some(column.id.into()) == arguments.integer(1));
         Ok(column.map(|column| column.name.clone()))
     });
-    declare(registry, "type_name(int8) -> varchar", |_, arguments| {
+    declare(registry, "type_name(int8) -> sysname", |_, arguments| {
         Ok(SysType::all().find(|ty| Some(ty.id.into()) == arguments.integer(0)).map(|ty| ty.name))
     });
     declare(registry, "schema_id(text?) -> int4", |scope, arguments| {
@@ -37,7 +37,7 @@ pub fn register(registry: &mut Registry) {
             false => by_name(arguments.text(0), |name| schema_id(scope, name)),
         })
     });
-    declare(registry, "schema_name(int8?) -> varchar", |scope, arguments| {
+    declare(registry, "schema_name(int8?) -> sysname", |scope, arguments| {
         let id = if arguments.is_empty() { default_schema(scope) } else { Some(arguments.oid(0)) };
         Ok(id.and_then(|id| schema_name(scope, id)).map(str::to_owned))
     });
@@ -47,7 +47,7 @@ pub fn register(registry: &mut Registry) {
             false => by_name(arguments.text(0), |name| Some(scope.warehouse().database(name)?.id)),
         })
     });
-    declare(registry, "db_name(int8?) -> varchar", |scope, arguments| {
+    declare(registry, "db_name(int8?) -> sysname", |scope, arguments| {
         let id = if arguments.is_empty() { scope.session.database_id } else { arguments.oid(0) };
         Ok(scope.databases().into_iter().find(|it| it.id == id).map(|it| it.name))
     });
