@@ -4,6 +4,9 @@
 //! newline, classes and case are ASCII), so the pattern is parsed and written out afresh, with
 //! every character and class spelled in a way that no flag affects.
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 /// How deeply parentheses may nest.
@@ -171,23 +174,44 @@ impl<'a> Translator<'a> {
 
     /// Up to a closing parenthesis, or the end.
     fn alternatives(&mut self) -> Result<Option<Preference>> {
-        let mut preference = None;
+        let (mut preference, mut branches) = (None, Vec::new());
+        let (mut begin, mut length, mut are_plain) = (self.out.len(), 0, true);
         loop {
             self.skip_comments();
             if self.rest.is_empty() || self.rest.starts_with(')') {
+                if are_plain && !branches.is_empty() {
+                    branches.push((begin..self.out.len(), length));
+                    self.put_longest_first(branches);
+                }
                 return Ok(preference);
             } else if self.eat("|") {
+                branches.push((begin..self.out.len(), length));
                 self.out.push('|');
+                (begin, length) = (self.out.len(), 0);
                 preference = Some(Preference::Longest);
             } else {
                 let start = self.out.len();
                 if self.constraint()? {
                     continue;
                 }
+                are_plain &= !self.rest.starts_with('(');
                 let inner = self.atom()?;
+                let end = self.out.len();
                 preference = preference.or(self.quantifier(start)?).or(inner);
+                are_plain &= self.out.len() == end;
+                length += 1;
             }
         }
+    }
+
+    /// Reorders the branches just written, each of which has one length. Against `January`,
+    /// `(Jan|January)(.*)` gives its first group the longer, and Rust's engines take the first.
+    fn put_longest_first(&mut self, mut branches: Vec<(Range<usize>, usize)>) {
+        let start = branches[0].0.start;
+        branches.sort_by_key(|(_, length)| Reverse(*length));
+        let texts: Vec<&str> = branches.into_iter().map(|(bytes, _)| &self.out[bytes]).collect();
+        let sorted = texts.join("|");
+        self.out.replace_range(start.., &sorted);
     }
 
     /// Something that matches no characters, and cannot be repeated.
