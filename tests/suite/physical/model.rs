@@ -5,6 +5,7 @@
 //! for: every commit whole, and nothing else. `THREESCORE_SEED` and `THREESCORE_ROUNDS`
 //! choose other and longer runs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use super::{EAGER_MOVER, eventually, rowgroup_files};
 const WORKERS: u64 = 3;
 /// Each worker's ids start at a multiple of this.
 const IDS_PER_WORKER: i64 = 10_000_000;
+const ROUND_COMMITS_MAX: usize = 30;
 const ROWS_MAX: usize = 3000;
 /// Padding that makes a few rows a load large enough to bypass the deltastore.
 const BULK_ROWS: i64 = 45;
@@ -40,7 +42,6 @@ struct Worker {
     committed: Rows,
     /// The rows after a COMMIT that has been sent and not answered.
     in_doubt: Option<Rows>,
-    commits: usize,
 }
 
 impl Worker {
@@ -121,7 +122,7 @@ impl Worker {
         Ok(rows)
     }
 
-    async fn transact(&mut self, client: &Client) -> Result<(), Error> {
+    async fn transact(&mut self, client: &Client, commits: &Cell<usize>) -> Result<(), Error> {
         let mut rows = self.committed.clone();
         client.ask("BEGIN").await?;
         for _ in 0..self.random.random_range(1..4) {
@@ -137,14 +138,14 @@ impl Worker {
         self.in_doubt = Some(rows.clone());
         client.ask("COMMIT").await?;
         (self.committed, self.in_doubt) = (rows, None);
-        self.commits += 1;
+        commits.set(commits.get() + 1);
         Ok(())
     }
 
     /// Goes on until the connection is lost.
-    async fn work(&mut self, client: Client) {
+    async fn work(&mut self, client: Client, commits: &Cell<usize>) {
         loop {
-            match self.transact(&client).await {
+            match self.transact(&client, commits).await {
                 Ok(()) => {}
                 Err(error) if error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED) => {
                     if client.ask("ROLLBACK").await.is_err() {
@@ -187,32 +188,32 @@ async fn run(design: &str) {
         setup += &format!("CREATE TABLE side{number} ({columns}) WITH ({design});");
         let (random, next_id) =
             (StdRng::seed_from_u64(random.random()), number as i64 * IDS_PER_WORKER);
-        Worker { number, random, next_id, committed: Rows::default(), in_doubt: None, commits: 0 }
+        Worker { number, random, next_id, committed: Rows::default(), in_doubt: None }
     };
     let mut workers: Vec<_> = (0..WORKERS).map(worker).collect();
     server.connect().await.run(&setup).await;
 
     for _ in 0..setting("THREESCORE_ROUNDS", 6) {
         let clients = join_all(workers.iter().map(|_| server.connect())).await;
-        let work = join_all(workers.iter_mut().zip(clients).map(|(it, client)| it.work(client)));
+        let (commits, wanted) = (Cell::new(0), random.random_range(1..=ROUND_COMMITS_MAX));
+        let work = workers.iter_mut().zip(clients).map(|(it, client)| it.work(client, &commits));
         let kill = async {
-            tokio::time::sleep(Duration::from_millis(random.random_range(100..2000))).await;
+            // By work done rather than by the clock, so that a busy machine tests as much.
+            eventually("true", async || (commits.get() >= wanted).to_string()).await;
+            tokio::time::sleep(Duration::from_millis(random.random_range(0..100))).await;
             assert!(
                 server.is_running() && !server.log().contains("WARN"),
                 "the server had trouble"
             );
             server.kill();
         };
-        tokio::join!(work, kill);
+        tokio::join!(join_all(work), kill);
         server.restart();
         let client = server.connect().await;
         for worker in &mut workers {
             worker.verify(&client).await;
         }
     }
-    let commits: usize = workers.iter().map(|worker| worker.commits).sum();
-    println!("{commits} commits");
-    assert!(commits > 0);
     server.connect().await.run("DROP SCHEMA public CASCADE").await;
     eventually("0", async || rowgroup_files(&server).to_string()).await;
 }
