@@ -121,7 +121,8 @@ impl Visit<'_> {
         transaction.build_indexes(&table, self.interrupt)?;
         if transaction.has_spare_indexes(&table, false) {
             // The lock waits out a CREATE INDEX, whose indexes look spare until it commits.
-            let transaction = self.lock(LockMode::Insert)?;
+            // `Insert` would on a keyed table be held while `Write` is awaited, and could deadlock.
+            let transaction = self.lock(LockMode::Write)?;
             if let Some(table) = current(&transaction) {
                 transaction.has_spare_indexes(&table, true);
             }

@@ -19,6 +19,7 @@ impl Transaction {
         partitions: Range<usize>,
         interrupt: Interrupt,
     ) -> Result<()> {
+        self.database().replicas.forget(table.id);
         for partition in partitions {
             let stored = &table.partitions[partition];
             let pieces = self.reader().pieces(stored).cloned().collect();

@@ -93,9 +93,12 @@ async fn a_replicated_table_is_ready_after_a_read_until_it_changes() {
     let client = server.connect().await;
     let state = "SELECT state FROM sys.pdw_replicated_table_cache_state";
     client.run("CREATE TABLE t WITH (DISTRIBUTION = REPLICATE) AS SELECT 1 AS id").await;
-    for change in
-        ["INSERT INTO t VALUES (2)", "DELETE FROM t WHERE id = 1", "ALTER TABLE t ADD c int"]
-    {
+    for change in [
+        "INSERT INTO t VALUES (2)",
+        "DELETE FROM t WHERE id = 1",
+        "ALTER TABLE t ADD c int",
+        "ALTER TABLE t REBUILD",
+    ] {
         assert_eq!(client.value(state).await, "NotReady");
         client.run("SELECT * FROM t").await;
         eventually_answers(&client, state, "Ready").await;
