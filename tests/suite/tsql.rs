@@ -128,5 +128,10 @@ async fn a_database_gives_its_collation_to_all_text_that_has_none() {
     let literals =
         "DECLARE @v varchar(3) = 'ab' SELECT 'a' = 'A', @v IN ('AB', 'z'), 'a' = 'A' COLLATE \"C\"";
     assert_eq!(client.value(literals).await, "t t f");
+    let computed = "DECLARE @v varchar(3) = 'x' SELECT 'x' AS word INTO copied
+        SELECT 'a' IN ('A', 'b'), (SELECT count(*) FROM t WHERE b = @v),
+            (SELECT count(*) FROM STRING_SPLIT('a,A', ',') WHERE value = 'a'),
+            (SELECT count(*) FROM copied WHERE word = 'X')";
+    assert_eq!(client.value(computed).await, "t 1 2 1");
     assert_eq!(client.value("SELECT count(*) FROM pg_class WHERE relname = 't'").await, "1");
 }

@@ -39,7 +39,7 @@ pub use statement::{
     BoundQuery, Field, RowExpression, RowExpressionUse, bind_query, bind_row_expression, bind_view,
 };
 pub use tsql::{
-    FunctionBody, Instruction, Program, bind_script_expression, check_function, column_type,
-    declared_collation, declared_name, find_routine,
+    FunctionBody, Instruction, Program, RowByRow, bind_script_expression, check_function,
+    column_type, declared_collation, declared_name, find_routine, variable_type,
 };
 pub use type_names::bind_type;

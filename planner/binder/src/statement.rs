@@ -137,7 +137,11 @@ pub fn bind_row_expression(
         RowExpressionUse::Default { column, ty } => assigned(Clause::Default, column, ty)?,
         RowExpressionUse::Generated { column, ty } => assigned(Clause::Generated, column, ty)?,
         RowExpressionUse::Using { column, ty } => assigned(Clause::Using, column, ty)?,
-        RowExpressionUse::Argument { ty } => assigned(Clause::Argument, "?column?", ty)?,
+        RowExpressionUse::Argument { ty } => {
+            let value = binder.bind_in(Clause::Argument, expression)?;
+            let stored = binder.store(value, ty, "?column?");
+            stored.map_err(|error| error.at(binder.locate(expression)))?
+        }
         RowExpressionUse::Check => binder.bind_condition(Clause::Check, expression)?,
     };
     let read = expr.columns();
@@ -156,10 +160,9 @@ impl Binder<'_> {
     pub(crate) fn fields(&mut self, relation: &Relation) -> Result<Vec<Field>> {
         self.settle_literals(relation)?;
         let fields = relation.outputs.iter().map(|output| {
-            let mut field = Field::new(
-                &output.name,
-                self.columns.ty(output.id).for_column(self.environment.default_collation()),
-            );
+            let (ty, default) = (self.columns.ty(output.id), self.environment.default_collation());
+            let ty = ty.with_collation(ty.collation().or(default)).for_column(default);
+            let mut field = Field::new(&output.name, ty);
             let provenance = self.provenance_of(output.id);
             (field.table_oid, field.column_number) = provenance.origin.unwrap_or_default();
             let numeric = matches!(field.ty.element().unwrap_or(&field.ty), SqlType::Numeric(_));

@@ -38,10 +38,17 @@ impl Editor<'_> {
                 let ty = self.declare_type(&mut table.columns[index], ty)?;
                 return self.change_type(table, index, ty, using.as_deref()).await;
             }
-            (ColumnChange::Default(_) | ColumnChange::NotNull(false), true) => {
+            (
+                ColumnChange::Default(_)
+                | ColumnChange::AddDefault { .. }
+                | ColumnChange::NotNull(false),
+                true,
+            ) => {
                 bail!(SyntaxError, "{subject} is an identity column")
             }
-            (ColumnChange::Default(_), _) if column.generated.is_some() => {
+            (ColumnChange::Default(_) | ColumnChange::AddDefault { .. }, _)
+                if column.generated.is_some() =>
+            {
                 bail!(SyntaxError, "{subject} is a generated column")
             }
             (ColumnChange::DropExpression { if_exists }, _) => {
@@ -54,7 +61,16 @@ impl Editor<'_> {
             (ColumnChange::Redefine { ty, not_null }, _) => {
                 return self.redefine_column(table, index, ty, *not_null).await;
             }
-            (ColumnChange::Default(None), _) => column.default = None,
+            (ColumnChange::AddDefault { .. }, _) if column.default.is_some() => {
+                bail!(DuplicateObject, "{subject} already has a default")
+            }
+            (ColumnChange::AddDefault { name, value }, _) => {
+                (column.default, column.default_name) =
+                    (self.default_text(&column, value)?, name.clone());
+            }
+            (ColumnChange::Default(None), _) => {
+                (column.default, column.default_name) = (None, None)
+            }
             (ColumnChange::Default(Some(default)), _) => {
                 column.default = self.default_text(&column, default)?;
             }

@@ -37,6 +37,7 @@ impl Editor<'_> {
             definition.mask.as_ref().map(|text| bind_mask(text, &column.ty)).transpose()?;
         column.type_name = declared_name(&definition.ty, self.source);
         column.collation = declared_collation(&definition.ty);
+        column.default_name = definition.default_name.clone();
         let conflict = |what: &str| {
             let (column, table) = (&definition.name, &table.name);
             sql_error!(SyntaxError, "{what} for column \"{column}\" of table \"{table}\"")

@@ -1,7 +1,7 @@
 //! CREATE TABLE, with LIKE, and CREATE TABLE AS.
 
 use futures::TryStreamExt;
-use threescore_binder::{Field, bind_query};
+use threescore_binder::{Field, bind_query, declared_name};
 use threescore_functions::{Coercion, cast, comparison_key};
 use threescore_plan::{Expr, Node, Query};
 use threescore_storage::{Check, Column, Distribution, Index, Relation, Table};
@@ -14,7 +14,7 @@ use threescore_types::{Decimal, Result, SqlError, SqlType, Value, bail, sql_erro
 use super::Editor;
 use super::column::{new_column, result_columns};
 use super::constraint::require_free_constraint;
-use super::nullability::not_null_columns;
+use super::query_columns::{not_null_columns, written_columns, written_type};
 use super::sequence::owned_sequences;
 
 /// As in Synapse.
@@ -161,10 +161,12 @@ impl Editor<'_> {
         if definition.columns.len() > bound.fields.len() {
             bail!(SyntaxError, "too many column names were specified");
         }
-        for (column, field) in
-            result_columns(&bound.fields, &definition.columns)?.iter().zip(&bound.fields)
-        {
+        let written = written_columns(&definition.query, &bound.fields);
+        let columns = result_columns(&bound.fields, &definition.columns)?;
+        for ((column, field), expr) in columns.iter().zip(&bound.fields).zip(&written) {
             let mut column = new_column(&table, &column.name, stored_type(field))?;
+            column.type_name =
+                expr.and_then(written_type).and_then(|ty| declared_name(ty, self.source));
             let origin = self.catalog().relation(field.table_oid);
             let mut originals = origin.iter().flat_map(Relation::columns);
             if let Some(original) =
@@ -177,7 +179,7 @@ impl Editor<'_> {
         }
         let TableOptions { distribution, storage, partition, .. } = &definition.options;
         if distribution.is_some() || storage.is_some() || partition.is_some() {
-            let not_null = not_null_columns(&bound.query, &definition.query);
+            let not_null = not_null_columns(&bound.query, &written);
             table.columns.iter_mut().zip(not_null).for_each(|(column, it)| column.not_null = it);
         }
         self.apply_options(&mut table, &definition.options)?;

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use threescore_storage::{
-    Catalog, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table,
+    Catalog, Column, ColumnNumber, Distribution, KeyKind, Object, Oid, Relation, Table,
 };
 use threescore_syntax::{RelationKind, Source, ast};
 use threescore_types::{Result, SqlError, bail, sql_error};
@@ -177,6 +177,10 @@ impl Editor<'_> {
     ) -> Result<()> {
         if constraint_labels(&mut table, name).is_none() {
             let owner = &table.name;
+            let is_named = |it: &&Column| it.default_constraint(owner).as_deref() == Some(name);
+            if let Some(column) = table.columns.iter().find(is_named) {
+                return self.drop_parts(&[Part::Default(table.id, column.id)], cascade).await;
+            }
             let error = sql_error!(
                 UndefinedObject,
                 "constraint \"{name}\" of relation \"{owner}\" does not exist"
@@ -422,7 +426,9 @@ fn remove_from(table: &mut Table, part: Part) -> Result<()> {
     match part {
         Part::Object(_) => bail!(InternalError, "an object is not part of a table"),
         Part::Default(_, id) => {
-            table.columns.iter_mut().filter(|it| it.id == id).for_each(|it| it.default = None);
+            for column in table.columns.iter_mut().filter(|it| it.id == id) {
+                (column.default, column.default_name) = (None, None);
+            }
         }
         Part::Member(_, id) => {
             table.checks.retain(|check| check.id != id);

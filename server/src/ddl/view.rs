@@ -1,4 +1,4 @@
-//! CREATE [OR REPLACE] VIEW.
+//! CREATE [OR REPLACE] VIEW, and T-SQL's ALTER VIEW.
 
 use std::collections::HashSet;
 
@@ -33,6 +33,9 @@ impl Editor<'_> {
                 Some(other) if definition.or_replace => {
                     return Err(wrong_kind(&other, RelationKind::View));
                 }
+                None if definition.must_exist => {
+                    bail!(UndefinedTable, "view \"{name}\" does not exist")
+                }
                 _ => self.require_free(schema.id, &name).map(|()| None)?,
             };
             if let Some(old) = &old
@@ -60,7 +63,10 @@ impl Editor<'_> {
                 materialized: None,
             };
             if let Some(old) = old {
-                inherit(&mut view, &old, &bound.fields)?;
+                if !definition.alters || has_bound_columns(&catalog, &old) {
+                    inherit_columns(&mut view, &old, &bound.fields)?;
+                }
+                (view.owner, view.comment) = (old.owner, old.comment.clone());
                 refuse_cycle(&catalog, &view)?;
             }
             return self.transaction().put_view(view);
@@ -77,8 +83,14 @@ impl Editor<'_> {
     }
 }
 
-/// Carries over what a replacement keeps. It may add columns, but change none.
-fn inherit(view: &mut View, old: &View, fields: &[Field]) -> Result<()> {
+/// Whether another view, or a permission, knows the view's columns by their numbers.
+fn has_bound_columns(catalog: &Catalog, view: &View) -> bool {
+    catalog.dependents(view.id).next().is_some()
+        || catalog.grants(view.id).iter().any(|grant| grant.column.is_some())
+}
+
+/// A replacement may add columns, but change none.
+fn inherit_columns(view: &mut View, old: &View, fields: &[Field]) -> Result<()> {
     if view.columns.len() < old.columns.len() {
         bail!(InvalidTableDefinition, "cannot drop columns from view");
     }
@@ -103,7 +115,6 @@ fn inherit(view: &mut View, old: &View, fields: &[Field]) -> Result<()> {
         }
         column.comment = comment.clone();
     }
-    (view.owner, view.comment) = (old.owner, old.comment.clone());
     Ok(())
 }
 

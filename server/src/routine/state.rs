@@ -60,6 +60,13 @@ impl ScriptState {
         self.frames.last_mut()?.variables.get_mut(name)
     }
 
+    /// Adds variables to the running batch, or replaces them.
+    pub fn define(&mut self, variables: impl Iterator<Item = (String, Typed)>) {
+        if let Some(frame) = self.frames.last_mut() {
+            frame.variables.extend(variables);
+        }
+    }
+
     pub fn caught(&self) -> Option<&Fault> {
         self.caught.last()
     }

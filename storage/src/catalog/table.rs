@@ -44,6 +44,9 @@ pub struct Column {
     pub not_null: bool,
     /// SQL text.
     pub default: Option<String>,
+    /// What `CONSTRAINT name DEFAULT` called it.
+    #[serde(default)]
+    pub default_name: Option<String>,
     pub identity: Option<Identity>,
     /// SQL text of `GENERATED ALWAYS AS (...) STORED`.
     pub generated: Option<String>,
@@ -160,6 +163,7 @@ impl Column {
             ty,
             not_null: false,
             default: None,
+            default_name: None,
             identity: None,
             generated: None,
             mask: None,
@@ -167,6 +171,12 @@ impl Column {
             collation: None,
             comment: None,
         }
+    }
+
+    /// To T-SQL a default is a constraint, and so has a name.
+    pub fn default_constraint(&self, table: &str) -> Option<String> {
+        let made_up = || self.default.as_ref().map(|_| format!("df_{table}_{}", self.name));
+        self.default_name.clone().or_else(made_up)
     }
 }
 

@@ -51,7 +51,7 @@ impl Binder<'_> {
             return self.compare(CompareOp::Eq, operand, items.remove(0));
         }
         let known = items.iter().map(|item| self.ty(&item.expr)).find(|ty| *ty != SqlType::Unknown);
-        operand.expr = self.settle_beside(operand.expr, &known.unwrap_or(SqlType::Text))?;
+        operand.expr = self.settle_beside(operand.expr, &known.unwrap_or(self.text_type()))?;
         let ty = self.ty(&operand.expr);
         let key = comparison_key(&ty).map_err(|_| no_operator(&ty, "=", &ty))?;
         let types = items.iter().map(|item| self.ty(&item.expr));

@@ -92,10 +92,11 @@ impl Binder<'_> {
         function: Arc<SetFunction>,
         operands: Vec<Operand>,
     ) -> Result<SetCall> {
+        let collation = self.collation_of(&operands);
         let arguments = self.convert_all(operands, &function.arguments)?;
         let columns = function.columns.iter().map(|column| {
             let name = if column.name.is_empty() { &function.name } else { &column.name };
-            self.columns.add(name, column.ty.clone())
+            self.columns.add(name, column.ty.with_collation(column.ty.collation().or(collation)))
         });
         Ok(SetCall { columns: columns.collect(), function, arguments })
     }

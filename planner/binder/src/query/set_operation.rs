@@ -95,7 +95,12 @@ impl Binder<'_> {
     }
 
     /// Casts each branch to the common types.
-    fn align(&mut self, branches: Vec<Branch>, what: &str) -> Result<Vec<Relation>> {
+    fn align(
+        &mut self,
+        branches: Vec<Branch>,
+        what: &str,
+        is_union_all: bool,
+    ) -> Result<Vec<Relation>> {
         branches.iter().try_for_each(|other| self.check_widths(&branches[0].0, other, what))?;
         let mut rows = vec![Vec::new(); branches.len()];
         for place in 0..branches[0].0.outputs.len() {
@@ -103,7 +108,11 @@ impl Binder<'_> {
                 |(it, span): &Branch| Operand { expr: it.outputs[place].value(), span: *span };
             let mut operands: Vec<Operand> = branches.iter().map(operand).collect();
             // PostgreSQL resolves the operands in pairs, so two literals are text whatever follows.
-            if operands[..2].iter().all(|operand| self.ty(&operand.expr) == SqlType::Unknown) {
+            // T-SQL writes rows of literals with UNION ALL, and there NULL fits any type.
+            let null = Expr::null(SqlType::Unknown);
+            if operands[..2].iter().all(|operand| self.ty(&operand.expr) == SqlType::Unknown)
+                && !(is_union_all && operands[..2].iter().all(|operand| operand.expr == null))
+            {
                 operands[0].expr = self.settle(operands[0].expr.take())?;
             }
             let (values, _) = self.unify(operands, what)?;
@@ -127,7 +136,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn union(&mut self, branches: Vec<Branch>, all: bool) -> Result<Relation> {
-        let branches = self.align(branches, "UNION")?;
+        let branches = self.align(branches, "UNION", all)?;
         let mut outputs = Vec::new();
         for (place, first) in branches[0].outputs.iter().enumerate() {
             let id = self.columns.add_like(first.id);
@@ -152,7 +161,7 @@ impl Binder<'_> {
         branches: Vec<Branch>,
         all: bool,
     ) -> Result<Relation> {
-        let mut branches = self.align(branches, &op.to_string())?;
+        let mut branches = self.align(branches, &op.to_string(), false)?;
         let (right, right_keys, _) = self.row_keys(branches.remove(1), all)?;
         let (left, left_keys, mut outputs) = self.row_keys(branches.remove(0), all)?;
         let pairs = left_keys.into_iter().zip(right_keys);

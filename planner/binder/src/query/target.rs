@@ -102,7 +102,11 @@ impl Binder<'_> {
     /// Whether a cast declares its type's modifier. ISNULL has the very type of its first argument.
     fn declares_modifier(&self, syntax: &ast::Expr, bound: &Expr) -> Option<bool> {
         match (without_parentheses(syntax), bound) {
-            (ast::Expr::Cast { data_type, .. }, _) => Some(
+            (
+                ast::Expr::Cast { data_type, .. }
+                | ast::Expr::Convert { data_type: Some(data_type), .. },
+                _,
+            ) => Some(
                 matches!(element_type(data_type), ast::DataType::Custom(_, given) if !given.is_empty())
                     || declared_name(data_type, self.source).is_some(),
             ),

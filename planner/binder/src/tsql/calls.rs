@@ -67,6 +67,13 @@ impl Binder<'_> {
                 let otherwise = Box::new(results.remove(1));
                 return Ok(Some(Expr::Case(vec![(condition, results.remove(0))], otherwise)));
             }
+            ("concat" | "concat_ws", _) => {
+                for operand in operands.iter_mut() {
+                    if self.ty(&operand.expr) == SqlType::Bit {
+                        operand.expr = self.tsql_cast(operand.expr.take(), &SqlType::Text)?;
+                    }
+                }
+            }
             _ => {}
         }
         for (operand, takes) in operands.iter_mut().zip(parameters(name).unwrap_or_default()) {

@@ -31,10 +31,15 @@ pub(crate) fn named_collation(name: &str, origin: CollationOrigin) -> Result<Opt
     }
 }
 
-/// The type of a column or a variable, under the database's collation unless it has its own.
+/// The type of a column, under the database's collation unless it has its own.
 pub fn column_type(data_type: &ast::DataType, environment: &dyn Environment) -> Result<SqlType> {
-    let (ty, default) = (bind_type(data_type)?, environment.default_collation());
-    Ok(ty.with_collation(ty.collation().or(default)).for_column(default))
+    Ok(variable_type(data_type, environment)?.for_column(environment.default_collation()))
+}
+
+/// Like a literal, a variable has the database's collation only until it meets a column's.
+pub fn variable_type(data_type: &ast::DataType, environment: &dyn Environment) -> Result<SqlType> {
+    let ty = bind_type(data_type)?;
+    Ok(ty.with_collation(ty.collation().or(environment.default_collation())))
 }
 
 impl Binder<'_> {
@@ -43,7 +48,7 @@ impl Binder<'_> {
         SqlType::Text.with_collation(self.environment.default_collation())
     }
 
-    pub(super) fn collation_of(&self, operands: &[Operand]) -> Option<Collation> {
+    pub(crate) fn collation_of(&self, operands: &[Operand]) -> Option<Collation> {
         let each = operands.iter().map(|operand| self.ty(&operand.expr).collation());
         each.fold(self.environment.default_collation(), Collation::meet)
     }

@@ -1,7 +1,7 @@
 //! CONVERT, and the conversions that T-SQL makes unasked.
 
 use threescore_functions::Volatility;
-use threescore_functions::tsql::{conversion_steps, or_null};
+use threescore_functions::tsql::{conversion_steps, if_it_has_digits, or_null};
 use threescore_plan::Expr;
 use threescore_syntax::ast;
 use threescore_types::{Result, SqlError, SqlType, Value};
@@ -76,6 +76,11 @@ impl Binder<'_> {
             _ if self.ty(&expr) == SqlType::Unknown => return self.convert(expr, to),
             typed => typed,
         };
+        let needs_digits = is_read_from_text(to) && !matches!(to, SqlType::Bit | SqlType::Uuid);
+        if is_try && needs_digits && self.ty(&expr).is_string() {
+            let text = self.convert(expr, &SqlType::Text)?;
+            expr = self.fold(if_it_has_digits(), vec![text], Volatility::Stable);
+        }
         let from = self.ty(&expr);
         for step in conversion_steps(&from, to, style)?.ok_or_else(|| cannot_cast(&from, to))? {
             let step = if is_try { or_null(step) } else { step };

@@ -12,6 +12,7 @@ mod inline;
 mod operators;
 mod program;
 mod routine;
+mod row_by_row;
 mod types;
 mod variables;
 
@@ -22,10 +23,11 @@ use threescore_storage::Oid;
 use threescore_syntax::Span;
 
 pub(crate) use calls::standard_name;
-pub use collation::column_type;
 pub(crate) use collation::named_collation;
+pub use collation::{column_type, variable_type};
 pub use program::{FunctionBody, Instruction, Program};
 pub use routine::{check_function, find_routine};
+pub use row_by_row::RowByRow;
 pub use types::{declared_collation, declared_name};
 pub(crate) use types::{is_tsql_type, tsql_type};
 pub use variables::bind_script_expression;

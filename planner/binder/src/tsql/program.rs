@@ -12,8 +12,8 @@ use threescore_storage::{Oid, Routine};
 use threescore_syntax::{Assignee, RoutineBody, Statement, Step, ast, parse_routine};
 use threescore_types::{Result, SqlError, SqlType, bail, sql_error};
 
-use super::column_type;
 use super::variables::undeclared;
+use super::{RowByRow, variable_type};
 use crate::binder::{Binder, Clause};
 use crate::coerce::Operand;
 
@@ -83,7 +83,7 @@ impl Binder<'_> {
                 .hint("Run a procedure with EXEC, and read a table function in FROM."));
         };
         let values = self.supply(routine, &definition, arguments)?;
-        let returns = column_type(returns, self.environment)?;
+        let returns = variable_type(returns, self.environment)?;
         if let Some(open) = self.tsql.routines.iter_mut().find(|open| open.id == routine.id) {
             open.calls_itself = true;
             return self.interpreted(routine, FunctionBody::Running(routine.id), values, returns);
@@ -92,7 +92,8 @@ impl Binder<'_> {
         let mut names = HashMap::new();
         for variable in definition.parameters.iter().map(|it| &it.variable).chain(&batch.variables)
         {
-            let id = self.columns.add(&variable.name, column_type(&variable.ty, self.environment)?);
+            let id =
+                self.columns.add(&variable.name, variable_type(&variable.ty, self.environment)?);
             names.insert(variable.name.clone(), Expr::Column(id));
             frame.variables.push(id);
         }
@@ -192,14 +193,16 @@ impl Binder<'_> {
     }
 
     /// Keeps the query's last row in a hidden variable, and assigns its fields if there was one.
+    /// A subquery cannot carry a value from row to row, so then a second row is an error.
     fn select_into(
         &mut self,
         assignees: &[Assignee],
         query: &ast::Query,
         frame: &mut Frame,
     ) -> Result<Vec<Instruction>> {
-        let relation = self.bind_query(query)?;
-        if relation.outputs.len() != assignees.len() {
+        let by_row = RowByRow::of(assignees, query);
+        let relation = self.bind_query(by_row.as_ref().map_or(query, |it| &it.query))?;
+        if by_row.is_none() && relation.outputs.len() != assignees.len() {
             bail!(SyntaxError, "each variable takes one column");
         }
         let record = self.record(relation.scope_columns())?;
@@ -213,16 +216,24 @@ impl Binder<'_> {
             input = Node::Sort { input, keys: relation.order.into_iter().map(reversed).collect() }
                 .into();
         }
-        let (input, mut columns) =
-            (Node::Limit { input, offset: 0, fetch: Some(1) }.into(), Vec::new());
+        if !by_row.as_ref().is_some_and(|it| it.accumulates(assignees)) {
+            input = Node::Limit { input, offset: 0, fetch: Some(1) }.into();
+        }
+        let mut columns = Vec::new();
         let last = self.column_for(record, "row", &mut columns);
         let row = self.columns.add_like(last);
         frame.variables.push(row);
         let found =
             self.subquery(SubqueryKind::Scalar(last), Node::Project { input, columns }.into());
-        let fields = assignees.iter().zip(self.fields_of(&Expr::Column(row)));
-        let sets = fields
-            .map(|(assignee, field)| self.set(assignee, field.expr))
+        let mut values: Vec<_> =
+            self.fields_of(&Expr::Column(row)).into_iter().map(|field| field.expr).collect();
+        if let (Some(by_row), Some(open)) = (by_row, self.tsql.routines.last_mut()) {
+            open.variables.extend((0..).map(RowByRow::variable).zip(values));
+            let bound = by_row.values.iter().map(|value| self.bind_in(Clause::Script, value));
+            values = bound.collect::<Result<_>>()?;
+        }
+        let sets = (assignees.iter().zip(values))
+            .map(|(assignee, value)| self.set(assignee, value))
             .collect::<Result<_>>()?;
         Ok(vec![
             Instruction::Set(row, found),

@@ -10,7 +10,7 @@ use threescore_syntax::ast::{self, FunctionArg, FunctionArgExpr};
 use threescore_syntax::{RoutineBody, RoutineDefinition, Source, identifier, parse_routine};
 use threescore_types::{Result, SqlError, SqlType, bail, sql_error};
 
-use super::{OpenRoutine, column_type, standard_name};
+use super::{OpenRoutine, standard_name, variable_type};
 use crate::binder::{Binder, Clause, Level};
 use crate::coerce::Operand;
 use crate::query::{Relation, one_row};
@@ -134,7 +134,7 @@ impl Binder<'_> {
                 }
             };
             values.push(
-                self.tsql_cast(value, &column_type(&parameter.variable.ty, self.environment)?)?,
+                self.tsql_cast(value, &variable_type(&parameter.variable.ty, self.environment)?)?,
             );
         }
         Ok(values)

@@ -44,7 +44,8 @@ pub(crate) fn is_tsql_type(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Custom(name, _) if base_type(&function_name(name)).is_some())
 }
 
-/// The name that a type was written with, if PostgreSQL knows the type by another.
+/// The name that a type was written with, if PostgreSQL knows the type by another. That of a binary
+/// type has its length, which the type does not keep.
 pub fn declared_name(data_type: &DataType, source: &Source) -> Option<String> {
     let DataType::Custom(name, modifiers) = data_type else { return None };
     // The parser has already given the types that are keywords PostgreSQL's names.
@@ -54,6 +55,9 @@ pub fn declared_name(data_type: &DataType, source: &Source) -> Option<String> {
     match (written.as_str(), name.as_str()) {
         ("decimal" | "dec", "numeric") => Some("decimal".to_owned()),
         ("nchar", "bpchar") => Some(written),
+        (_, "binary" | "varbinary") if let [length @ TypeModifier::Number(..)] = &modifiers[..] => {
+            Some(format!("{name}({length})"))
+        }
         _ => tsql_type(&name, split_collation(modifiers).1).ok()?.map(|_| name),
     }
 }

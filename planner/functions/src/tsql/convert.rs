@@ -193,6 +193,18 @@ fn write_money(style: i64) -> ScalarFunction {
     })
 }
 
+/// Text as it is, or NULL for the words that only PostgreSQL takes as values: `NaN`, `today`.
+pub fn if_it_has_digits() -> Arc<ScalarFunction> {
+    let function = step(SqlType::Text, SqlType::Text, |call| {
+        let texts = call.reader::<&str>(0);
+        map_texts(call, &mut |row, out| {
+            let kept = Some(texts.get(row)).filter(|it| it.bytes().any(|it| it.is_ascii_digit()));
+            Ok(kept.map(|text| out.push_str(text)).is_some())
+        })
+    });
+    Arc::new(ScalarFunction { name: "if_it_has_digits".to_owned(), fallible: false, ..function })
+}
+
 /// The same function of one argument, giving NULL where it would refuse a value.
 pub fn or_null(function: Arc<ScalarFunction>) -> Arc<ScalarFunction> {
     if !function.fallible {

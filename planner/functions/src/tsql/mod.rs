@@ -7,7 +7,7 @@ mod format;
 mod inspect;
 mod text;
 
-pub use convert::{conversion_steps, or_null};
+pub use convert::{conversion_steps, if_it_has_digits, or_null};
 pub use format::format_by_pattern;
 
 use crate::registry::Registry;

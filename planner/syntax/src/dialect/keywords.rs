@@ -60,6 +60,11 @@ pub fn is_bare_label(keyword: Keyword) -> bool {
     )
 }
 
+/// PostgreSQL wants AS before these, but T-SQL writes `YEAR(d) Year`.
+pub fn is_date_part(keyword: Keyword) -> bool {
+    matches!(keyword, YEAR | MONTH | DAY | HOUR | MINUTE | SECOND)
+}
+
 #[rustfmt::skip]
 pub fn is_call_without_parentheses(keyword: Keyword) -> bool {
     matches!(

@@ -97,7 +97,8 @@ impl Dialect for Threescore {
     }
 
     fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
-        keywords::is_bare_label(*keyword) && !self.ends_statement(parser)
+        (keywords::is_bare_label(*keyword) || keywords::is_date_part(*keyword))
+            && !self.ends_statement(parser)
     }
 
     fn is_table_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {

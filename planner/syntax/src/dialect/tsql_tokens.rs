@@ -7,7 +7,8 @@
 //! | `db..t` | `db.dbo.t` |
 //! | `!<`, `!>`, `+=` and the like | one operator |
 //! | `0x1F` | a number |
-//! | `WITH (NOLOCK)`, the HASH of `INNER HASH JOIN` | nothing |
+//! | `TOP 0.5` | `TOP (0.5)` |
+//! | `[WITH] (NOLOCK)`, the HASH of `INNER HASH JOIN` | nothing |
 //! | `OPTION (...)` | nothing, and a [`Hint`] beside the tokens |
 //! | `GO` on a line of its own, in a script | [`BATCH_END`] |
 
@@ -86,6 +87,8 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>, script: bool) -> Result<Respelled
             at += length;
         } else if let Some(length) = table_hint_length(rest) {
             at += length;
+        } else if is_bare_nolock(&output, rest) {
+            at += 3;
         } else if is_join_hint(&output, rest) {
             at += 1;
         } else if let Some(joined) = join_pair(&output, rest, script)? {
@@ -127,6 +130,11 @@ fn push(output: &mut Vec<TokenWithSpan>, token: TokenWithSpan) {
         let place = output.len() - 1 - back;
         output.splice(place..=place, [Token::make_keyword("FOR"), Token::LParen].map(spelled));
         output.push(spelled(Token::RParen));
+    }
+    if matches!(&token.token, Token::Number(digits, _) if digits.contains('.'))
+        && output.last().is_some_and(|last| keyword_of(&last.token) == Keyword::TOP)
+    {
+        return output.extend([spelled(Token::LParen), token.clone(), spelled(Token::RParen)]);
     }
     output.push(token);
 }
@@ -263,6 +271,24 @@ fn table_hint_length(rest: &[TokenWithSpan]) -> Option<usize> {
         && open.token == Token::LParen
         && is_any(&hint.token, TABLE_HINTS);
     found.then(|| call_length(rest))?
+}
+
+/// `t (NOLOCK)` or `t a (NOLOCK)` in FROM, unless the statement has used a column of that name.
+fn is_bare_nolock(before: &[TokenWithSpan], rest: &[TokenWithSpan]) -> bool {
+    /// `db.schema.t AS a`.
+    const ITEM_TOKENS_MAX: usize = 7;
+    let [open, hint, close, ..] = rest else { return false };
+    if (&open.token, &close.token) != (&Token::LParen, &Token::RParen)
+        || !is_word(&hint.token, "nolock")
+    {
+        return false;
+    }
+    let earlier =
+        || before.iter().rev().map(|it| &it.token).take_while(|it| **it != Token::SemiColon);
+    let item = earlier().take(ITEM_TOKENS_MAX + 1);
+    let mut item = item.take_while(|it| matches!(it, Token::Word(_) | Token::Period));
+    item.position(|it| is_any(it, &["from", "join"])).is_some_and(|length| length > 0)
+        && !earlier().take(ALIAS_TOKENS_MAX).any(|it| is_word(it, "nolock"))
 }
 
 fn query_hint_length(

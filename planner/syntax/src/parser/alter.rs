@@ -5,7 +5,9 @@ use threescore_types::{Result, SqlError};
 
 use super::create::UNSUPPORTED_OBJECTS;
 use super::reader::Reader;
-use crate::{AlterAction, ColumnChange, Ddl, RelationKind, SequenceOptions};
+use crate::{
+    AlterAction, ColumnChange, CreateView, Ddl, NewRelation, RelationKind, SequenceOptions,
+};
 
 pub(super) const RELATION_KINDS: &[(&str, RelationKind)] = &[
     ("table", RelationKind::Table),
@@ -61,6 +63,14 @@ impl Reader<'_> {
         {
             return Ok(ddl);
         }
+        if kind == RelationKind::View
+            && !if_exists
+            && (self.at_any(&["as", "with"]) || self.at_parenthesis())
+        {
+            let target = NewRelation { name, temporary: false, if_not_exists: false };
+            let view = self.view_definition(target, true)?;
+            return Ok(Ddl::CreateView(CreateView { alters: true, must_exist: true, ..view }));
+        }
         if kind == RelationKind::MaterializedView
             && let Some(refill) = self.view_refill()
         {
@@ -84,7 +94,7 @@ impl Reader<'_> {
         Ok(Ddl::Alter { kind, name, if_exists, actions })
     }
 
-    fn rename(&mut self) -> Result<AlterAction> {
+    pub(super) fn rename(&mut self) -> Result<AlterAction> {
         if self.eat("to") {
             return self.name().map(AlterAction::Rename);
         }
@@ -106,7 +116,7 @@ impl Reader<'_> {
             .find(|it| self.eat(it))
         {
             Some(written) => *verb = written,
-            None if ["add", "drop"].contains(&*verb) => {}
+            None if ["add", "drop", "drop constraint"].contains(&*verb) => {}
             None => return Err(self.unexpected()),
         }
         if *verb == "owner to" {
@@ -114,6 +124,9 @@ impl Reader<'_> {
         } else if *verb == "validate constraint" {
             self.name().map(AlterAction::ValidateConstraint)
         } else if *verb == "add" {
+            if self.at("default") || (self.at("constraint") && self.at_nth(2, "default")) {
+                return self.add_default();
+            }
             if self.at_table_constraint() {
                 return self.table_constraint().map(AlterAction::AddConstraint);
             }
@@ -121,17 +134,31 @@ impl Reader<'_> {
             let if_not_exists = self.eat("if not exists");
             let (column, constraints) = self.column_definition()?;
             Ok(AlterAction::AddColumn { column: Box::new(column), constraints, if_not_exists })
-        } else if *verb == "drop" {
-            let constraint = self.eat_choice(&[("constraint", true), ("column", false)]);
+        } else if verb.starts_with("drop") {
+            *verb = self
+                .eat_choice(&[("constraint", "drop constraint"), ("column", "drop")])
+                .unwrap_or(*verb);
             let (if_exists, name, cascade) = (self.eat("if exists"), self.name()?, self.cascade());
-            Ok(match constraint {
-                Some(true) => AlterAction::DropConstraint { name, if_exists, cascade },
+            Ok(match *verb {
+                "drop constraint" => AlterAction::DropConstraint { name, if_exists, cascade },
                 _ => AlterAction::DropColumn { name, if_exists, cascade },
             })
         } else {
             self.eat("column");
             Ok(AlterAction::AlterColumn { name: self.name()?, change: self.column_change()? })
         }
+    }
+
+    /// T-SQL's `[CONSTRAINT name] DEFAULT value FOR column`.
+    fn add_default(&mut self) -> Result<AlterAction> {
+        let name = self.after("constraint", Self::name)?;
+        self.expect("default")?;
+        let value = Box::new(self.written(Self::expression)?);
+        self.expect("for")?;
+        Ok(AlterAction::AlterColumn {
+            name: self.name()?,
+            change: ColumnChange::AddDefault { name, value },
+        })
     }
 
     fn column_change(&mut self) -> Result<ColumnChange> {

@@ -61,6 +61,7 @@ impl Reader<'_> {
         if self.at_any(&["index", "unique", "nonclustered"]) {
             return Ok(Ddl::CreateIndex(self.create_index()?).into());
         }
+        let alters = self.at("or alter");
         let or_replace = self.eat_any(&["or replace", "or alter"]);
         let scoped = self.eat_any(&["local", "global"]);
         let temporary = self.eat_any(&["temporary", "temp"]);
@@ -70,7 +71,7 @@ impl Reader<'_> {
         self.refuse("CREATE", UNSUPPORTED_OBJECTS)?;
         self.refuse("CREATE", &["unlogged", "external"])?;
         let ddl = if self.eat("view") {
-            Ddl::CreateView(self.create_view(temporary, or_replace)?)
+            Ddl::CreateView(CreateView { alters, ..self.create_view(temporary, or_replace)? })
         } else if self.eat("recursive view") {
             Ddl::CreateView(recursive(self.create_view(temporary, or_replace)?)?)
         } else if !or_replace && self.eat("table") {
@@ -146,15 +147,26 @@ impl Reader<'_> {
     }
 
     fn create_view(&mut self, temporary: bool, or_replace: bool) -> Result<CreateView> {
-        let target = NewRelation { name: self.object_name()?, temporary, if_not_exists: false };
+        let name = self.object_name()?;
+        self.view_definition(NewRelation { name, temporary, if_not_exists: false }, or_replace)
+    }
+
+    /// What follows a view's name.
+    pub(super) fn view_definition(
+        &mut self,
+        target: NewRelation,
+        or_replace: bool,
+    ) -> Result<CreateView> {
         let columns = self.optional_tuple(Self::name)?;
+        // Every view keeps what it reads from being dropped or retyped.
+        self.eat("with schemabinding");
         self.refuse("CREATE VIEW ...", &["with"])?;
         self.expect("as")?;
         let query = self.written(Self::query)?;
         let check_options =
             ["with check option", "with local check option", "with cascaded check option"];
         self.refuse("", &check_options)?;
-        Ok(CreateView { target, or_replace, columns, query })
+        Ok(CreateView { target, or_replace, alters: false, must_exist: false, columns, query })
     }
 
     fn create_index(&mut self) -> Result<CreateIndex> {

@@ -7,8 +7,8 @@ use super::options::redundant_option;
 use super::reader::Reader;
 use crate::{
     Ddl, Design, DesignChange, DistributionOption, IdentityDefinition, IndexOptions,
-    PartitionOption, SequenceOptions, Source, Statement, StorageOption, Switch, TableOptions,
-    Upkeep, ast, identifier,
+    PartitionOption, RelationKind, SequenceOptions, Source, Statement, StorageOption, Switch,
+    TableOptions, Upkeep, ast, identifier,
 };
 
 const DISTRIBUTIONS_HINT: &str = "Use HASH(columns), ROUND_ROBIN or REPLICATE.";
@@ -262,6 +262,10 @@ impl Reader<'_> {
         self.expect("object")?;
         self.eat_token(&Token::DoubleColon);
         let table = self.object_name()?;
+        if self.at("column") {
+            let (kind, actions) = (RelationKind::Table, vec![self.rename()?]);
+            return Ok(Ddl::Alter { kind, name: table, if_exists: false, actions });
+        }
         self.expect("to")?;
         let name = self.name()?;
         if *self.peek() == Token::Period {

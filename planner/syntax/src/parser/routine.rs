@@ -97,6 +97,7 @@ impl Reader<'_> {
 
     fn procedure_body(&mut self, mut state: BatchState) -> Result<RoutineBody> {
         self.routine_options(true)?;
+        while self.eat_token(&Token::SemiColon) {}
         let first = self.step(&mut state, true)?;
         let mut batch = self.batch(state)?;
         batch.steps.insert(0, first);

@@ -25,6 +25,17 @@ const OPTIONS: &[&str] = &[
     "concat_null_yields_null", "nocount", "quoted_identifier", "xact_abort",
 ];
 
+/// Other options, each with the one value that says how Threescore always behaves.
+const FIXED_OPTIONS: &[(&str, &str)] = &[
+    ("datefirst", "7"),
+    ("dateformat", "mdy"),
+    ("fmtonly", "off"),
+    ("implicit_transactions", "off"),
+    ("language", "us_english"),
+    ("numeric_roundabort", "off"),
+    ("rowcount", "0"),
+];
+
 /// What is known of the batch being read.
 pub(super) struct BatchState {
     pub source: Arc<Source>,
@@ -176,6 +187,9 @@ impl Reader<'_> {
         } else if self.at_variable(1) && self.eat("set") {
             self.assignment()
         } else if self.at_call() {
+            self.advance();
+            self.call()
+        } else if self.at_system_procedure() {
             self.call()
         } else if self.eat("print") {
             Ok(Step::Print(Box::new(self.expression()?)))
@@ -216,6 +230,17 @@ impl Reader<'_> {
         }
         if self.at("set") && OPTIONS.iter().any(|option| self.at_nth(1, option)) {
             return self.options();
+        }
+        let fixed = FIXED_OPTIONS.iter().find(|(option, _)| self.at_nth(1, option));
+        if let Some((option, value)) = fixed
+            && *self.peek_nth(2) != Token::Eq
+            && !self.at_nth(2, "to")
+            && self.eat(&format!("set {option}"))
+        {
+            let what = format!("SET {option} other than {value}").to_uppercase();
+            let refusal = self.here(SqlError::unsupported(what));
+            let is_same = self.simple_value()?.eq_ignore_ascii_case(value);
+            return if is_same { Ok(Statement::SetOption) } else { Err(refusal) };
         }
         let names_transaction = self.at_nth(1, "tran")
             || (self.at_nth(1, "transaction")

@@ -84,6 +84,7 @@ impl Reader<'_> {
             ty,
             not_null: None,
             default: None,
+            default_name: None,
             identity: None,
             mask: None,
             generated: None,
@@ -104,6 +105,7 @@ impl Reader<'_> {
                 column.mask.replace(self.masking_function()?).map(|_| "multiple masks specified")
             } else if self.eat("default") {
                 let default = self.written(Self::expression)?;
+                column.default_name = name;
                 column.default.replace(default).map(|_| "multiple default values specified")
             } else if *self.peek_nth(3) == Token::LParen && self.eat("generated always as") {
                 let value = self.parenthesized(|reader| reader.written(Self::expression))?;

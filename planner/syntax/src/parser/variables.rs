@@ -133,8 +133,13 @@ impl Reader<'_> {
         self.at_any(&["exec", "execute"]) && !self.at_nth(1, "as") && !is_postgresql
     }
 
+    /// These are often called without EXEC. Any other bare word is likelier a misspelled command.
+    pub(super) fn at_system_procedure(&self) -> bool {
+        matches!(self.peek(), Token::Word(word) if word.value.to_ascii_lowercase().starts_with("sp_"))
+    }
+
+    /// What follows EXEC.
     pub(super) fn call(&mut self) -> Result<Step> {
-        self.advance();
         if self.at_parenthesis() {
             return Ok(Step::Dynamic(Box::new(self.parenthesized(Self::expression)?)));
         }

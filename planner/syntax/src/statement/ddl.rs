@@ -140,6 +140,8 @@ pub struct ColumnDefinition {
     /// NOT NULL or NULL, if either was written.
     pub not_null: Option<bool>,
     pub default: Option<Written<ast::Expr>>,
+    /// That of `CONSTRAINT name DEFAULT`.
+    pub default_name: Option<String>,
     pub identity: Option<IdentityDefinition>,
     /// The text of MASKED WITH (FUNCTION = ...).
     pub mask: Option<String>,
@@ -213,6 +215,9 @@ pub enum ReferentialAction {
 pub struct CreateView {
     pub target: NewRelation,
     pub or_replace: bool,
+    /// T-SQL's ALTER VIEW and CREATE OR ALTER VIEW, which may also change the columns.
+    pub alters: bool,
+    pub must_exist: bool,
     pub columns: Vec<String>,
     pub query: Written<Box<ast::Query>>,
 }
@@ -300,6 +305,11 @@ pub enum ColumnChange {
         using: Option<Box<ast::Expr>>,
     },
     Default(Option<Box<Written<ast::Expr>>>),
+    /// T-SQL's default, which is a constraint.
+    AddDefault {
+        name: Option<String>,
+        value: Box<Written<ast::Expr>>,
+    },
     NotNull(bool),
     /// Synapse's `ALTER COLUMN name type [[NOT] NULL]`.
     Redefine {
@@ -360,6 +370,7 @@ impl Ddl {
             Self::CreateSchema { .. } => "CREATE SCHEMA".into(),
             Self::CreateTable(_) => "CREATE TABLE".into(),
             Self::CreateTableAs(_) => "CREATE TABLE AS".into(),
+            Self::CreateView(view) if view.must_exist => "ALTER VIEW".into(),
             Self::CreateView(_) => "CREATE VIEW".into(),
             Self::CreateMaterializedView(_) => "CREATE MATERIALIZED VIEW".into(),
             Self::RefillView { refill: ViewRefill::Refresh { .. }, .. } => {

@@ -15,7 +15,8 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use threescore_binder::Parameters;
 use threescore_syntax::{
-    Batch, Callee, Parsed, ProcedureCall, Script, Source, Statement, Step, ast,
+    Batch, Callee, Parsed, ProcedureCall, Script, Source, Statement, Step, TransactionStatement,
+    ast,
 };
 use threescore_types::{Result, SqlError, SqlState, SqlType, Value};
 use threescore_wire::Client;
@@ -36,6 +37,8 @@ struct Run<'a> {
     nesting: usize,
     /// The tag of the last statement that was reported.
     last_tag: Option<String>,
+    /// Whether expressions are being worked out between the rows of a statement.
+    is_reading: bool,
 }
 
 /// Where a step leads.
@@ -73,8 +76,15 @@ impl Session {
     ) -> Result<()> {
         // The script is one entry of the audit log, which its own statements must not end.
         let watch = self.watch.take();
-        let mut run =
-            Run { session: self, client, parameters, delivery, nesting: 0, last_tag: None };
+        let mut run = Run {
+            session: self,
+            client,
+            parameters,
+            delivery,
+            nesting: 0,
+            last_tag: None,
+            is_reading: false,
+        };
         let result = run.script(script).await.and_then(|()| run.finish());
         self.watch = watch;
         result
@@ -186,6 +196,10 @@ impl Run<'_> {
     async fn statement(&mut self, parsed: &Parsed) -> Result<()> {
         if let Some(script) = self.session.script_of(parsed) {
             return self.steps(&script.batches[0].0.steps, &parsed.source).await.map(drop);
+        }
+        // A client sees from the tag that its COMMIT rolled back; a script would go on unaware.
+        if let Statement::Transaction(TransactionStatement::Commit { .. }) = parsed.statement {
+            self.session.require_usable(None)?;
         }
         let response = self.session.run(parsed, self.parameters.clone(), self.client).await?;
         self.deliver(response).await

@@ -1,11 +1,11 @@
 //! A script's expressions and variables.
 
 use futures::TryStreamExt;
-use threescore_binder::{bind_script_expression, column_type};
+use threescore_binder::{RowByRow, bind_script_expression, variable_type};
 use threescore_exec::Evaluator;
 use threescore_functions::tsql::conversion_steps;
 use threescore_plan::{Node, Query};
-use threescore_syntax::{Assignee, Parsed, Source, Variable, ast};
+use threescore_syntax::{Assignee, Parsed, Source, Statement, Variable, ast};
 use threescore_types::{Result, SqlType, Value, bail, sql_error};
 use threescore_wire::{Session as _, TransactionStatus};
 
@@ -48,7 +48,7 @@ impl Session {
         for Variable { name, ty } in variables {
             if frame
                 .variables
-                .insert(name.clone(), (Value::Null, column_type(ty, &environment)?))
+                .insert(name.clone(), (Value::Null, variable_type(ty, &environment)?))
                 .is_some()
             {
                 bail!(DuplicateObject, "variable \"{name}\" is declared twice");
@@ -93,8 +93,13 @@ impl Run<'_> {
                 batch.map_or(Value::Null, |batch| Value::from_array(batch.column(0), 0))
             }
         };
-        self.session.sync()?;
+        self.settle()?;
         Ok((value, ty))
+    }
+
+    /// Ends the implicit transaction, unless a statement's rows are still being read.
+    fn settle(&mut self) -> Result<()> {
+        if self.is_reading { Ok(()) } else { self.session.sync() }
     }
 
     pub(super) async fn holds(&mut self, condition: &ast::Expr, source: &Source) -> Result<bool> {
@@ -139,7 +144,7 @@ impl Run<'_> {
         let value = steps
             .iter()
             .try_fold(value, |value, step| step.call_values(&[value], context.functions()))?;
-        self.session.sync().map(|()| value)
+        self.settle().map(|()| value)
     }
 
     pub(super) fn assign(
@@ -166,24 +171,55 @@ impl Run<'_> {
         assignees: &[Assignee],
         parsed: &Parsed,
     ) -> Result<()> {
-        let response = self.session.run(parsed, self.parameters.clone(), self.client).await?;
+        let by_row = match &parsed.statement {
+            Statement::Query(query) => RowByRow::of(assignees, query),
+            _ => None,
+        };
+        let (split, values) = (by_row.map(|RowByRow { query, values }| {
+            (Parsed { statement: Statement::Query(Box::new(query)), ..parsed.clone() }, values)
+        }))
+        .unzip();
+        let (query, source) = (split.as_ref().unwrap_or(parsed), &*parsed.source);
+        let response = self.session.run(query, self.parameters.clone(), self.client).await?;
         let (mut last, mut count) = (Vec::new(), 0);
         if let Some(mut table) = response.table {
             let note = |error: &_| response.tracker.iter().for_each(|it| it.request.fail(error));
             while let Some(batch) = table.rows.next(usize::MAX).await.inspect_err(note)? {
-                let typed = batch.columns().iter().zip(table.columns.iter());
-                let row = batch.num_rows() - 1;
-                last = typed
-                    .map(|(values, column)| (Value::from_array(values, row), column.ty.clone()))
-                    .collect();
                 count += batch.num_rows();
+                let row_at = |row| -> Vec<Typed> {
+                    let typed = batch.columns().iter().zip(table.columns.iter());
+                    typed.map(|(all, it)| (Value::from_array(all, row), it.ty.clone())).collect()
+                };
+                let Some(values) = &values else {
+                    last = row_at(batch.num_rows() - 1);
+                    continue;
+                };
+                for row in 0..batch.num_rows() {
+                    self.is_reading = true;
+                    let assigned = self.assign_row(assignees, values, row_at(row), source).await;
+                    self.is_reading = false;
+                    assigned.inspect_err(note)?;
+                }
             }
         }
         self.session.sync()?;
         self.session.state.script.lock().note_tag(&count.to_string());
-        assignees
-            .iter()
-            .zip(last)
-            .try_for_each(|(assignee, value)| self.assign(assignee, value, &parsed.source))
+        assignees.iter().zip(last).try_for_each(|(to, value)| self.assign(to, value, source))
+    }
+
+    async fn assign_row(
+        &mut self,
+        assignees: &[Assignee],
+        values: &[ast::Expr],
+        row: Vec<Typed>,
+        source: &Source,
+    ) -> Result<()> {
+        self.session.state.interrupt.check()?;
+        self.session.state.script.lock().define((0..).map(RowByRow::variable).zip(row));
+        for (assignee, value) in assignees.iter().zip(values) {
+            let value = self.value(value, false, source).await?;
+            self.assign(assignee, value, source)?;
+        }
+        Ok(())
     }
 }

@@ -46,6 +46,19 @@ pub(super) fn register(views: &mut Views) {
             default_object_id: int8 = column.default.as_ref().map_or(0, |_| default_id(relation, column.id)),
         }
     });
+    views.add(view! { sys.default_constraints = 14014, |scope|
+        for (table, column, name) in super::tables(scope).flat_map(|table| {
+            let columns = table.columns.iter();
+            columns.filter_map(move |it| Some((table, it, it.default_constraint(&table.name)?)))
+        }) => {
+            name: sysname = name,
+            object_id: int8 = default_id(table.id, column.id),
+            schema_id: int4 = table.schema,
+            parent_object_id: int4 = table.id,
+            parent_column_id: int4 = column.id,
+            definition: text = column.default.as_deref().unwrap_or("NULL"),
+        }
+    });
     views.add(view! { sys.types = 14011, |_| for ty in SysType::all() => {
         name: sysname = ty.name,
         system_type_id: int4 = ty.system_id(),

@@ -103,7 +103,8 @@ impl SysType {
     /// Under the name that the column was declared with, and with its modifiers.
     pub fn of(column: &Column) -> Self {
         let ty = &column.ty;
-        let declared = column.type_name.as_deref().and_then(Self::named);
+        let mut written = column.type_name.iter().flat_map(|name| name.split(['(', ')']));
+        let declared = written.next().and_then(Self::named);
         let Some(mut found) = declared.or_else(|| tsql_name(ty).and_then(Self::named)) else {
             return Self::other(ty);
         };
@@ -129,6 +130,10 @@ impl SysType {
                 found.precision -= found.scale - digits + i32::from(digits == 0);
                 found.max_length -= i32::from(digits <= 2) + i32::from(digits <= 4);
                 found.scale = digits;
+            }
+            (_, SqlType::Bytea) => {
+                found.max_length =
+                    written.next().and_then(|it| it.parse().ok()).unwrap_or(UNLIMITED);
             }
             _ => {}
         }
