@@ -3,6 +3,7 @@
 //! Every key is optional and an unknown key is an error, so a misspelt one cannot pass unnoticed.
 //! `threescore.toml`, beside this crate's manifest, describes them all.
 
+mod external;
 mod security;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+pub use external::{Bucket, External, StorageAccount};
 pub use security::{Audit, Encryption, Firewall, Tokens};
 
 /// Below this the caches and one modest query do not fit.
@@ -135,13 +137,6 @@ impl Default for Upkeep {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct External {
-    /// All that statements may reach of the server's own files.
-    pub allowed_dirs: Vec<PathBuf>,
-}
-
 /// What the command line says, which beats the file.
 #[derive(Debug, Default)]
 pub struct Overrides {
@@ -196,11 +191,6 @@ impl Config {
             return Err("result_cache.size must be at most a quarter of memory.limit".to_owned());
         }
         self.validate_security()?;
-        match self.external.allowed_dirs.iter().find(|directory| directory.is_relative()) {
-            Some(relative) => {
-                Err(format!("external.allowed_dirs must be absolute, not {relative:?}"))
-            }
-            None => Ok(()),
-        }
+        self.external.validate()
     }
 }

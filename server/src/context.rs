@@ -62,6 +62,10 @@ impl StatementContext {
         &self.viewpoint.session
     }
 
+    pub fn viewpoint(&self) -> &Viewpoint {
+        &self.viewpoint
+    }
+
     /// `current_user`.
     pub fn user(&self) -> Actor {
         self.rights().actor

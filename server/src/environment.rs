@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use threescore_binder::{Environment, FunctionBody, Guard, SystemRelation};
+use threescore_binder::{Environment, FunctionBody, Guard, Rowset, SystemRelation};
 use threescore_functions::{Context, Kernel, SessionInfo};
-use threescore_storage::{Catalog, Oid, Permission, Sequence, Transaction};
+use threescore_plan::FileSource;
+use threescore_storage::{Catalog, Oid, Permission, Sequence, Table, Transaction};
+use threescore_syntax::OpenRowset;
 use threescore_types::{Collation, Result, SqlError, SqlType, Value, sql_error};
 
 use crate::security::{self, StatementGuard, StatementSecurity};
 use crate::session::SessionState;
-use crate::system;
+use crate::{external, system};
 
 /// Holds, under their numbers, the rows that the parts of a statement have returned.
 pub const KEPT_ROWS_SCHEMA: &str = "pg_with";
@@ -216,6 +218,14 @@ impl Environment for SessionEnvironment {
 
     fn interpreter(&self, body: FunctionBody) -> Result<Kernel> {
         Ok(crate::routine::kernel(body))
+    }
+
+    fn external_table(&self, table: &Table) -> Result<FileSource> {
+        external::table_source(&self.viewpoint, &self.context, table)
+    }
+
+    fn open_rowset(&self, rowset: &OpenRowset) -> Result<Rowset> {
+        external::open_rowset(&self.viewpoint, self, rowset)
     }
 
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>> {

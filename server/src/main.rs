@@ -12,6 +12,7 @@ mod context;
 mod ddl;
 mod dml;
 mod environment;
+mod external;
 mod first_start;
 mod materialized;
 mod plans;
@@ -64,6 +65,11 @@ enum Command {
     /// It connects as PGHOST, PGPORT, PGUSER, PGPASSWORD, PGDATABASE, PGSSLMODE and PGSSLROOTCERT
     /// say. Rows go to standard output with tabs between values; messages go to standard error.
     Sql(client::Input),
+    /// Loads CSV or Parquet files of this machine into a table, all or nothing.
+    ///
+    /// It connects as `sql` does. A header row names the columns. A missing table is created, with
+    /// types that fit every value.
+    Load(Box<client::Load>),
     /// Prints the server's certificate in PEM form, for clients to trust.
     Certificate {
         #[command(flatten)]
@@ -95,6 +101,7 @@ fn main() -> ExitCode {
             location.load(None).and_then(security::reset_password)
         }
         Command::Sql(input) => client::run(input),
+        Command::Load(load) => client::load(*load),
         Command::Certificate { location } => location.load(None).and_then(certificate::export),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

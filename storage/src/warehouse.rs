@@ -257,6 +257,18 @@ impl Warehouse {
         self.resources.key_file.rotate(&folders.collect::<Vec<_>>())
     }
 
+    /// A secret under the server's key, which is made if there is none yet.
+    pub fn seal(&self, secret: &str) -> Result<String> {
+        if !self.resources.key_file.exists() {
+            self.rotate_key()?;
+        }
+        self.resources.key_file.seal(secret)
+    }
+
+    pub fn unseal(&self, sealed: &str) -> Result<String> {
+        self.resources.key_file.unseal(sealed)
+    }
+
     /// `None` while there is no key file.
     pub fn key_age(&self) -> Option<Duration> {
         self.resources.key_file.age()

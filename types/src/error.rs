@@ -87,6 +87,12 @@ impl SqlError {
         self
     }
 
+    /// Puts where it happened before the message.
+    pub fn prefixed(mut self, place: &str) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
     /// Sets the position, unless a more exact one is already there.
     pub fn at(mut self, position: Option<u32>) -> Self {
         self.0.position = self.0.position.or(position);

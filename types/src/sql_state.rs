@@ -139,6 +139,8 @@ sql_states! {
     AdminShutdown = "57P01",
     IdleSessionTimeout = "57P05",
     IoError = "58030",
+    UndefinedFile = "58P01",
+    DuplicateFile = "58P02",
     ConfigFileError = "F0000",
     RaiseException = "P0001",
     InternalError = "XX000",

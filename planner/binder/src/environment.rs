@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use threescore_functions::{Context, Kernel};
-use threescore_storage::{Catalog, Oid};
+use threescore_plan::FileSource;
+use threescore_storage::{Catalog, Oid, Table};
+use threescore_syntax::OpenRowset;
 use threescore_types::{Collation, RecordField, Result, SqlError, SqlType, Value};
 
 use crate::FunctionBody;
@@ -52,8 +54,23 @@ pub trait Environment {
         Err(SqlError::unsupported("a user's function in this place"))
     }
 
+    fn external_table(&self, _table: &Table) -> Result<FileSource> {
+        Err(SqlError::unsupported("an external table in this place"))
+    }
+
+    fn open_rowset(&self, _rowset: &OpenRowset) -> Result<Rowset> {
+        Err(SqlError::unsupported("OPENROWSET in this place"))
+    }
+
     /// A relation of `pg_catalog`, `information_schema` or another schema that is not stored.
     fn system_relation(&self, schema: &str, name: &str) -> Result<Option<SystemRelation>>;
+}
+
+pub struct Rowset {
+    pub source: FileSource,
+    pub columns: Vec<RecordField>,
+    /// `filename()` and its kin, which follow the columns in `source`.
+    pub path_columns: Vec<RecordField>,
 }
 
 #[derive(Debug, Clone)]

@@ -160,6 +160,20 @@ impl<'a> Binder<'a> {
         Ok(rows)
     }
 
+    /// As [`Self::guard_target`], for an external table. Its bad rows are met below any row filter.
+    pub(crate) fn guard_external(
+        &mut self,
+        table: &Arc<Table>,
+        rows: Plan,
+        ids: &[ColumnId],
+    ) -> Result<Plan> {
+        let rows = self.guard_target(table, rows, ids)?;
+        if matches!(*rows.node, Node::Barrier { .. }) {
+            self.guard().inspect(|guard| guard.conceal_values());
+        }
+        Ok(rows)
+    }
+
     /// Keeps the rows that the table's policy lets through, under a barrier.
     pub(crate) fn filter_rows(
         &mut self,

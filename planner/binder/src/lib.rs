@@ -30,7 +30,7 @@ mod tsql;
 mod type_names;
 
 pub use dml::{BoundDml, Change, Conflict, RowQuery, bind_dml, default_text, writable_table};
-pub use environment::{Environment, SystemRelation, SystemRows};
+pub use environment::{Environment, Rowset, SystemRelation, SystemRows};
 pub use guard::{Guard, check_row_filter};
 pub use masks::{bind_mask, is_mask, mask_text};
 pub use names::{NamedRelation, QualifiedName, find_relation, resolve_relation};

@@ -247,6 +247,7 @@ impl Tracer<'_> {
                 }
             }
             Node::Scan(_)
+            | Node::Files(_)
             | Node::Batches { .. }
             | Node::Filter { .. }
             | Node::Barrier { .. }

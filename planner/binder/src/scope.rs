@@ -14,6 +14,8 @@ pub(crate) struct ScopeItem {
     /// A join has none, unless it is given one.
     pub name: Option<String>,
     pub columns: Vec<ScopeColumn>,
+    /// Found by name, but no part of `*`.
+    pub hidden_columns: Vec<ScopeColumn>,
     /// The stored or system relation that it reads.
     pub relation: Option<Oid>,
     /// Without an alias, it can also be named with its schema.
@@ -60,6 +62,7 @@ impl ScopeItem {
         Self {
             name: None,
             columns,
+            hidden_columns: Vec::new(),
             relation: None,
             aliased: false,
             columns_visible: true,
@@ -95,7 +98,8 @@ impl ScopeItem {
     }
 
     pub fn column(&self, name: &str) -> Result<Option<Expr>> {
-        let mut matches = self.columns.iter().filter(|column| column.name == name);
+        let mut matches =
+            self.columns.iter().chain(&self.hidden_columns).filter(|it| it.name == name);
         match (matches.next(), matches.next(), self.relation) {
             (Some(_), Some(_), _) => Err(ambiguous_column(name)),
             (Some(column), None, _) => Ok(Some(column.expr.clone())),

@@ -71,6 +71,7 @@ impl Pruner {
                 rows.iter_mut().for_each(|row| retain_marked(row, &kept));
                 retain_marked(columns, &kept);
             }
+            Node::Files(scan) => scan.columns.retain(|(id, _)| self.is_needed(*id)),
             Node::Batches { columns, .. } => columns.retain(|(id, _)| self.is_needed(*id)),
             Node::CteScan { id, columns } => {
                 columns.retain(|(id, _)| self.is_needed(*id));

@@ -16,10 +16,12 @@
 
 mod column;
 mod expr;
+mod files;
 mod plan;
 mod walk_expr;
 mod walk_plan;
 
 pub use column::{ColumnId, ColumnSet, Columns};
 pub use expr::{CompareOp, Expr, Subquery, SubqueryKind};
+pub use files::{Bound, FileReading, FileScan, FileSource, Files};
 pub use plan::*;

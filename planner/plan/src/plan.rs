@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use threescore_functions::{AggregateFunction, SetFunction, WindowFunction};
 use threescore_storage::Table;
 
-use crate::{ColumnId, Columns, Expr};
+use crate::{ColumnId, Columns, Expr, FileScan};
 
 /// A whole query: its plan, and the columns that it returns, in order and perhaps repeated.
 #[derive(Debug, Clone)]
@@ -32,6 +32,7 @@ impl From<Node> for Plan {
 #[derive(Debug, Clone)]
 pub enum Node {
     Scan(Scan),
+    Files(FileScan),
     /// A SELECT without FROM reads one row of no columns.
     Values {
         columns: Vec<ColumnId>,

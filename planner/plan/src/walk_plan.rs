@@ -6,9 +6,11 @@ use crate::{ColumnId, ColumnSet, Expr, FrameBound, Join, JoinKind, Node, Plan, S
 macro_rules! inputs {
     ($node:expr, $iter:ident) => {
         match $node {
-            Node::Scan(_) | Node::Values { .. } | Node::Batches { .. } | Node::CteScan { .. } => {
-                Vec::new()
-            }
+            Node::Scan(_)
+            | Node::Files(_)
+            | Node::Values { .. }
+            | Node::Batches { .. }
+            | Node::CteScan { .. } => Vec::new(),
             Node::Filter { input, .. }
             | Node::Project { input, .. }
             | Node::ProjectSet { input, .. }
@@ -31,6 +33,7 @@ macro_rules! exprs {
         let mut exprs = Vec::new();
         match &$($mutable)? *$plan.node {
             Node::Batches { .. }
+            | Node::Files(_)
             | Node::Barrier { .. }
             | Node::Limit { .. }
             | Node::UnionAll { .. }
@@ -151,7 +154,9 @@ impl Plan {
             Node::Values { columns, .. }
             | Node::UnionAll { columns, .. }
             | Node::Recursive { columns, .. } => columns.iter().for_each(define),
-            Node::Batches { columns, .. } | Node::CteScan { columns, .. } => {
+            Node::Files(crate::FileScan { columns, .. })
+            | Node::Batches { columns, .. }
+            | Node::CteScan { columns, .. } => {
                 columns.iter().for_each(|(id, _)| define(id));
             }
             Node::ProjectSet { calls, ordinality, .. } => {

@@ -18,7 +18,7 @@ mod stored;
 pub use batches::{ScriptPart, split_batches};
 pub use parser::{
     parse, parse_expression, parse_name, parse_parameters, parse_query, parse_routine,
-    parse_script, parse_type, principal_name,
+    parse_rowset, parse_script, parse_type, principal_name,
 };
 pub use secrets::{tokens_of, without_secrets};
 pub use source::{IDENTIFIER_BYTES_MAX, Source, identifier};

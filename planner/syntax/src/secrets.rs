@@ -11,12 +11,14 @@ use crate::dialect::{SQL, mask_subscripts};
 
 /// A word that ends so announces a secret.
 const KEYWORDS: [&str; 2] = ["password", "secret"];
+/// A URL with one of these holds a shared access signature.
+const SIGNATURES: [&str; 2] = ["?sig=", "&sig="];
 const BLANK: &str = "'***'";
 
 /// Blanks the value after PASSWORD or SECRET. A string that holds such a statement is blanked
 /// whole, with all the other strings, from which the statement may be pieced together.
 pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    if !KEYWORDS.iter().any(|keyword| find_ignoring_case(text, keyword).is_some()) {
+    if !KEYWORDS.iter().chain(&SIGNATURES).any(|it| find_ignoring_case(text, it).is_some()) {
         return text.into();
     }
     let (source, (tokens, is_whole)) = (Source::new(text), tokenize(text));
@@ -56,6 +58,8 @@ fn tokenize(text: &str) -> (Vec<TokenWithSpan>, bool) {
 struct Scanner {
     /// The last word was a keyword.
     announced: bool,
+    /// A string has followed it, which only more strings can continue.
+    has_value: bool,
     /// The statement is about a login, so that even a value without quotes is a password.
     about_login: bool,
     in_dynamic_sql: bool,
@@ -69,13 +73,19 @@ impl Scanner {
                 *self = Self { in_dynamic_sql: self.in_dynamic_sql, ..Self::default() };
                 false
             }
-            Token::Word(word) if !(self.announced && self.about_login) => {
+            Token::Word(word) if self.has_value || !(self.announced && self.about_login) => {
+                self.has_value = false;
                 let word = word.value.to_ascii_lowercase();
                 self.about_login |= ["login", "user", "role"].contains(&word.as_str());
                 self.announced = KEYWORDS.iter().any(|keyword| word.ends_with(keyword));
                 false
             }
-            _ if is_string(written) => self.announced || self.in_dynamic_sql,
+            _ if is_string(written) => {
+                self.has_value = self.announced;
+                self.announced
+                    || self.in_dynamic_sql
+                    || SIGNATURES.iter().any(|it| written.contains(it))
+            }
             _ => std::mem::take(&mut self.announced) && self.about_login,
         }
     }
@@ -119,6 +129,7 @@ mod tests {
             "DECLARE @p text = 'hunter2'; EXEC('ALTER LOGIN l WITH PASSWORD = ''' + @p + '''')",
             "DECLARE @password = 'hunter2'",
             "CREATE CREDENTIAL c WITH IDENTITY = 'i', SECRET = 'hunter2'",
+            "COPY INTO t FROM 'https://a.blob.core.windows.net/c/f?sv=1&sig=hunter2'",
         ] {
             let shown = without_secrets(text);
             assert!(!shown.contains("hunter2") && shown.contains("'***'"), "{shown}");

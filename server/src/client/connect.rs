@@ -29,7 +29,7 @@ pub(super) fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 impl Connection {
-    pub async fn open() -> Result<Self> {
+    pub async fn open(application: &str) -> Result<Self> {
         let or = |name, default: &str| variable(name).unwrap_or_else(|| default.to_owned());
         let (host, port) = (or("PGHOST", "localhost"), or("PGPORT", "5460"));
         let Ok(port) = port.parse() else {
@@ -41,7 +41,7 @@ impl Connection {
         let mut config = Config::new();
         config.host(&host).port(port).ssl_mode(SslMode::Require).password(password);
         config.user(or("PGUSER", "admin")).dbname(or("PGDATABASE", "warehouse"));
-        config.application_name(or("PGAPPNAME", "threescore sql"));
+        config.application_name(or("PGAPPNAME", application));
         if let Some(options) = variable("PGOPTIONS") {
             config.options(options);
         }

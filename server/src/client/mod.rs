@@ -3,6 +3,7 @@
 //! psql cuts a script at its semicolons, and so cuts procedures apart. This cuts it at GO lines.
 
 mod connect;
+mod load;
 
 use std::io::{BufWriter, Read, Write};
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::ErrorPosition;
 
 use self::connect::Connection;
+pub use self::load::{Load, run as load};
 
 /// Goes before each batch, to make it a script: one whose errors say where they happened.
 const PREAMBLE: &str = "GO\n";
@@ -63,7 +65,7 @@ pub fn run(input: Input) -> Result<()> {
     let (name, text) = input.read()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let connection = Connection::open().await?;
+        let connection = Connection::open("threescore sql").await?;
         for part in split_batches(&text) {
             for _ in 0..part.repeats {
                 send(&connection, &name, &part).await?;

@@ -10,6 +10,7 @@ use threescore_types::{Result, SqlError, Value, bail, sql_error};
 
 use super::Editor;
 use super::create_table::in_order;
+use super::external::require_stored;
 use super::lookup::{is_absence, wrong_kind};
 use crate::dml::batch_of;
 
@@ -40,7 +41,7 @@ impl Editor<'_> {
 
     async fn apply(&self, relation: &Relation, action: &AlterAction) -> Result<()> {
         let table = || match relation {
-            Relation::Table(table) => Ok(Table::clone(table)),
+            Relation::Table(table) => require_stored(table).map(|()| Table::clone(table)),
             other => Err(wrong_kind(other, RelationKind::Table)),
         };
         match action {

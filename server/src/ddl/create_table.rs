@@ -4,10 +4,10 @@ use futures::TryStreamExt;
 use threescore_binder::{Field, bind_query, declared_name};
 use threescore_functions::{Coercion, cast, comparison_key};
 use threescore_plan::{Expr, Node, Query};
-use threescore_storage::{Check, Column, Distribution, Index, Relation, Table};
+use threescore_storage::{Check, Column, Distribution, Index, Permission, Relation, Table};
 use threescore_syntax::{
     Constraint, ConstraintKind, CreateTable, CreateTableAs, DistributionOption, LikeOptions,
-    NewRelation, SequenceOptions, TableElement, TableOptions, ast,
+    NewRelation, SequenceOptions, Source, TableElement, TableOptions, ast,
 };
 use threescore_types::{Decimal, Result, SqlError, SqlType, Value, bail, sql_error};
 
@@ -16,9 +16,35 @@ use super::column::{new_column, result_columns};
 use super::constraint::require_free_constraint;
 use super::query_columns::{not_null_columns, written_columns, written_type};
 use super::sequence::owned_sequences;
+use crate::context::StatementContext;
+use crate::security::Securable;
 
 /// As in Synapse.
 const HASH_COLUMNS_MAX: usize = 8;
+
+/// Makes a table of the default design, for a load.
+pub fn create_table_of(
+    context: &StatementContext,
+    name: &ast::ObjectName,
+    columns: impl Iterator<Item = (String, SqlType)>,
+) -> Result<()> {
+    context.require_writable("CREATE TABLE")?;
+    let (editor, options) =
+        (Editor { context, source: &Source::default() }, TableOptions::default());
+    let target = NewRelation::new(name.clone(), false, false);
+    let Some(mut table) = editor.new_table(&target, &options)? else { return Ok(()) };
+    match editor.transaction().temporary_schema() == Some(table.schema) {
+        true => context.rights().require(Permission::Temporary, Securable::Database)?,
+        false => context.rights().require_create(Permission::CreateTable, table.schema)?,
+    }
+    let collation = context.session().collation;
+    for (name, ty) in columns {
+        let column = new_column(&table, &name, ty.with_collation(collation).for_column(collation))?;
+        table.add_column(column, Value::Null);
+    }
+    editor.apply_options(&mut table, &options)?;
+    editor.transaction().put_table(table).map(drop)
+}
 
 impl Editor<'_> {
     pub(super) fn create_table(&self, definition: &CreateTable) -> Result<()> {
@@ -59,7 +85,11 @@ impl Editor<'_> {
     }
 
     /// A table without columns, or `None` if IF NOT EXISTS leaves nothing to do.
-    fn new_table(&self, target: &NewRelation, options: &TableOptions) -> Result<Option<Table>> {
+    pub(super) fn new_table(
+        &self,
+        target: &NewRelation,
+        options: &TableOptions,
+    ) -> Result<Option<Table>> {
         let Some((schema, name)) = self.free_placement(target)? else {
             return Ok(None);
         };
@@ -150,21 +180,21 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// Gives the number of rows stored, unless none were asked for.
-    pub(super) async fn create_table_as(&self, definition: &CreateTableAs) -> Result<Option<u64>> {
-        let environment = self.context.environment();
-        let parameters = &mut self.context.parameters.clone();
-        let bound = bind_query(&definition.query, self.source, &environment, parameters)?;
-        let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
-            return Ok(None);
-        };
-        if definition.columns.len() > bound.fields.len() {
+    /// Gives a new table the columns of a result, the first of them under `names`.
+    pub(super) fn add_result_columns(
+        &self,
+        table: &mut Table,
+        query: &ast::Query,
+        fields: &[Field],
+        names: &[String],
+    ) -> Result<()> {
+        if names.len() > fields.len() {
             bail!(SyntaxError, "too many column names were specified");
         }
-        let written = written_columns(&definition.query, &bound.fields);
-        let columns = result_columns(&bound.fields, &definition.columns)?;
-        for ((column, field), expr) in columns.iter().zip(&bound.fields).zip(&written) {
-            let mut column = new_column(&table, &column.name, stored_type(field))?;
+        let written = written_columns(query, fields);
+        let columns = result_columns(fields, names)?;
+        for ((column, field), expr) in columns.iter().zip(fields).zip(&written) {
+            let mut column = new_column(table, &column.name, stored_type(field))?;
             column.type_name =
                 expr.and_then(written_type).and_then(|ty| declared_name(ty, self.source));
             let origin = self.catalog().relation(field.table_oid);
@@ -177,8 +207,21 @@ impl Editor<'_> {
             }
             table.add_column(column, Value::Null);
         }
+        Ok(())
+    }
+
+    /// Gives the number of rows stored, unless none were asked for.
+    pub(super) async fn create_table_as(&self, definition: &CreateTableAs) -> Result<Option<u64>> {
+        let environment = self.context.environment();
+        let parameters = &mut self.context.parameters.clone();
+        let bound = bind_query(&definition.query, self.source, &environment, parameters)?;
+        let Some(mut table) = self.new_table(&definition.target, &definition.options)? else {
+            return Ok(None);
+        };
+        self.add_result_columns(&mut table, &definition.query, &bound.fields, &definition.columns)?;
         let TableOptions { distribution, storage, partition, .. } = &definition.options;
         if distribution.is_some() || storage.is_some() || partition.is_some() {
+            let written = written_columns(&definition.query, &bound.fields);
             let not_null = not_null_columns(&bound.query, &written);
             table.columns.iter_mut().zip(not_null).for_each(|(column, it)| column.not_null = it);
         }
@@ -272,7 +315,7 @@ fn stored_type(field: &Field) -> SqlType {
 }
 
 /// Makes a query yield the arrays that the table's columns are stored in.
-fn cast_output(query: Query, table: &Table) -> Result<Query> {
+pub(super) fn cast_output(query: Query, table: &Table) -> Result<Query> {
     let Query { plan, output, mut columns } = query;
     let mut projected = Vec::new();
     for (id, column) in output.into_iter().zip(&table.columns) {

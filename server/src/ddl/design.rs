@@ -15,6 +15,7 @@ use threescore_types::{Result, SqlError, SqlType, Value, bail, format_value, sql
 use super::Editor;
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
 use super::create_table::distribution;
+use super::external::require_stored;
 use super::lookup::{is_absence, wrong_kind};
 use crate::security::Securable;
 
@@ -62,7 +63,7 @@ impl Editor<'_> {
         loop {
             match self.relation(name, "relation")? {
                 Relation::Table(table) if locked.replace(table.id) == Some(table.id) => {
-                    return Ok(table);
+                    return require_stored(&table).map(|()| table);
                 }
                 Relation::Table(table) => self.context.lock(table.id, LockMode::Write).await?,
                 other => return Err(wrong_kind(&other, RelationKind::Table)),

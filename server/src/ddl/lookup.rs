@@ -9,6 +9,7 @@ use threescore_storage::{
 use threescore_syntax::{NewRelation, RelationKind, Role, ast};
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
 
+use super::external::require_stored;
 use super::{Editor, names};
 use crate::security::Securable;
 
@@ -97,7 +98,7 @@ impl Editor<'_> {
 
     pub(super) async fn lock_table(&self, name: &ast::ObjectName) -> Result<Arc<Table>> {
         match self.lock_relation(name, "relation").await? {
-            Relation::Table(table) => Ok(table),
+            Relation::Table(table) => require_stored(&table).map(|()| table),
             other => Err(wrong_kind(&other, RelationKind::Table)),
         }
     }

@@ -13,6 +13,7 @@ mod constraint;
 mod create_table;
 mod design;
 mod drop;
+mod external;
 mod generated;
 mod index;
 mod literals;
@@ -37,6 +38,7 @@ use threescore_syntax::{Ddl, DesignChange, Source};
 use threescore_types::SqlState::SuccessfulCompletion;
 use threescore_types::{Result, SqlError};
 
+pub use self::create_table::create_table_of;
 pub use self::drop::drop_objects;
 pub use self::temporary::{CommitActions, drop_temporary_objects};
 use crate::context::{Outcome, StatementContext};
@@ -87,6 +89,11 @@ async fn apply(context: &StatementContext, statement: &Ddl, source: &Source) -> 
         Ddl::CreateRoutine(definition) => editor.create_routine(definition)?,
         Ddl::DropRoutines { functions, names, if_exists } => {
             editor.drop_routines(*functions, names, *if_exists)?
+        }
+        Ddl::External(statement) => {
+            if let Some(rows) = editor.change_external(statement).await? {
+                return Ok(Outcome::tag(format!("SELECT {rows}")));
+            }
         }
         Ddl::CreateIndex(definition) => editor.create_index(definition).await?,
         Ddl::Design(design) => editor.change_design(design).await?,

@@ -25,6 +25,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 use self::changes::Changer;
 use self::conflict::Arbiter;
 pub use self::inserter::Inserter;
+pub use self::rules::compile;
 use crate::context::{Outcome, StatementContext};
 use crate::materialized::{lock_views_over, with_upkeep};
 

@@ -117,7 +117,7 @@ impl RowRules {
 }
 
 /// Readies an expression from the catalog to run over a table's rows, or over rows of no columns.
-pub(super) fn compile(
+pub fn compile(
     context: &StatementContext,
     text: &str,
     table: Option<&Arc<Table>>,

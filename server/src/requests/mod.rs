@@ -3,6 +3,7 @@
 //! A request is one statement. It enters the log as it starts, and a [`Tracker`] travels with its
 //! work and then with its rows, so that however it ends, its entry says so before the client hears.
 
+pub mod loads;
 mod request;
 pub mod views;
 
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::{Mutex, MutexGuard};
 use threescore_storage::Oid;
 
+pub use loads::Load;
 pub use request::{Request, Status, Submission, Tracker};
 
 const SESSIONS_MAX: usize = 10_000;

@@ -8,7 +8,7 @@ use threescore_storage::Oid;
 use threescore_types::{Result, SqlError, SqlState, datetime};
 use threescore_wire::Interrupt;
 
-use super::Activity;
+use super::{Activity, Load};
 
 /// An error's message may quote a value of any length.
 const ERROR_BYTES_MAX: usize = 4000;
@@ -61,6 +61,7 @@ pub struct Progress {
     pub rows: Option<u64>,
     pub returns_rows: bool,
     pub steps_forgotten: bool,
+    pub load: Option<Load>,
     running_moves: Vec<Movement>,
     finished_moves: Vec<MovementRecord>,
 }

@@ -1,6 +1,7 @@
 //! The views of the request log, and `SESSION_ID()`.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use threescore_exec::MoveKind;
 use threescore_functions::Registry;
@@ -125,7 +126,7 @@ fn register_work(views: &mut Views) {
         command: text = step.command,
     }});
     views.add(view! { sys.dm_pdw_dms_workers = 14609, |scope| for (request, index, step) in
-        all_steps(scope).filter(|(.., step)| step.location == DMS) => {
+        all_steps(scope).filter(|(.., step)| step.location == DMS || step.bytes.is_some()) => {
         request_id: sysname = request_id(request.number),
         step_index: int4 = index,
         dms_step_index: int4 = 0,
@@ -133,8 +134,10 @@ fn register_work(views: &mut Views) {
         distribution_id: int4 = NO_DISTRIBUTION,
         type: sysname = "WRITER",
         status: sysname = format!("Step{}", step.status),
-        bytes_per_sec: int8 = NULL,
-        bytes_processed: int8 = NULL,
+        bytes_per_sec: int8 = step.bytes.zip(step.started).map(|(bytes, start)| {
+            bytes as i64 * 1000 / i64::from(elapsed_ms(start, step.ended)).max(1)
+        }),
+        bytes_processed: int8 = step.bytes,
         rows_processed: int8 = step.rows.map(|rows| rows as i64),
         start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
         end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
@@ -181,7 +184,7 @@ fn visibility(scope: &Scope) -> impl Fn(Oid, Oid, u64) -> bool + use<> {
     }
 }
 
-fn requests(scope: &Scope) -> impl Iterator<Item = Arc<Request>> + use<> {
+pub(super) fn requests(scope: &Scope) -> impl Iterator<Item = Arc<Request>> + use<> {
     let is_visible = visibility(scope);
     let requests = scope.session.server.requests.requests().into_iter();
     requests.filter(move |request| is_visible(request.database, request.login, request.session))
@@ -242,6 +245,8 @@ struct Step {
     ended: Option<i64>,
     rows: Option<u64>,
     estimated_rows: Option<f64>,
+    /// What a load has read.
+    bytes: Option<u64>,
     command: String,
 }
 
@@ -280,9 +285,11 @@ fn steps(request: &Request) -> Vec<Step> {
         ended: it.ended.or(progress.ended),
         rows: it.started.map(|_| it.rows),
         estimated_rows: Some(it.estimated_rows),
+        bytes: None,
         command: it.description,
     });
     let on_compute = progress.compiled.is_some() && progress.result_cache_hit != Some(1);
+    let load = progress.load.as_ref().map(|load| &load.progress);
     let last = Step {
         operation: if progress.returns_rows { "ReturnOperation" } else { "OnOperation" },
         distribution: if on_compute { "AllDistributions" } else { "Unspecified" },
@@ -290,8 +297,9 @@ fn steps(request: &Request) -> Vec<Step> {
         status,
         started: Some(progress.compiled.unwrap_or(request.submitted)),
         ended: progress.ended,
-        rows: progress.rows,
+        rows: progress.rows.or(load.map(|it| it.rows.load(Relaxed))),
         estimated_rows: None,
+        bytes: load.map(|it| it.bytes.load(Relaxed)),
         command: first_chars(&request.command).to_owned(),
     };
     moves.chain([last]).collect()

@@ -52,7 +52,7 @@ pub fn inspect<'a>(bound: &'a BoundQuery, catalog: &Catalog) -> (Vec<&'a Arc<Tab
                     reasons |= reason::NOT_A_STORED_TABLE;
                 }
             }
-            Node::Batches { .. } => reasons |= reason::NOT_A_STORED_TABLE,
+            Node::Batches { .. } | Node::Files(_) => reasons |= reason::NOT_A_STORED_TABLE,
             Node::ProjectSet { calls, .. } => {
                 let is_pure = |name: &str| PURE_SET_FUNCTIONS.iter().any(|it| name.starts_with(it));
                 if !calls.iter().all(|call| is_pure(&call.function.name)) {
@@ -116,6 +116,7 @@ impl Transcript {
         match &*plan.node {
             Node::Scan(scan) => (scan.table.id, &scan.columns, &scan.filters).hash(self),
             Node::Values { columns, rows } => (columns, rows).hash(self),
+            Node::Files(scan) => (&scan.name, &scan.columns).hash(self),
             Node::Batches { name, columns, .. } => (name, columns).hash(self),
             Node::Filter { predicates, .. } => predicates.hash(self),
             Node::Project { columns, .. } => columns.hash(self),

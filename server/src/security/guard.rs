@@ -110,6 +110,14 @@ impl StatementSecurity {
             .detail("No more is told, because the statement involves values that you may not see.")
     }
 
+    /// As `screen`, for a notice whose detail may quote a value.
+    pub fn screen_notice(&self, notice: SqlError) -> SqlError {
+        match self.conceals_values.load(Relaxed) {
+            true => SqlError::new(notice.state, &notice.message),
+            false => notice,
+        }
+    }
+
     /// Estimates, counts and even the order of joins would tell of what is hidden.
     pub fn require_plan_visible(&self) -> Result<()> {
         if self.conceals_plan.load(Relaxed) {

@@ -5,8 +5,9 @@
 use threescore_storage::Permission::{self, *};
 use threescore_syntax::{
     AlterAction, ColumnChange, CommentTarget, Constraint, ConstraintKind, DatabaseStatement, Ddl,
-    Design, DesignChange, NewRelation, Role, RoutineBody, RoutineDefinition, SequenceOptions,
-    Statement, StatisticsStatement, TableElement, TableLockMode, ast,
+    Design, DesignChange, ExternalKind, ExternalStatement, NewRelation, Role, RoutineBody,
+    RoutineDefinition, SequenceOptions, Statement, StatisticsStatement, TableElement,
+    TableLockMode, ast,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +67,8 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         // What these need depends on the principals that they name: see `statements`.
         Statement::Security(_) => vec![],
         Statement::Ddl(ddl) => of_ddl(ddl),
+        // And INSERT, or CREATE TABLE, once the table is known.
+        Statement::CopyInto(_) => vec![Need::Database(AdministerBulkOperations)],
         Statement::Database(statement) => vec![of_database(statement)],
         Statement::Explain(explain) => [vec![Need::Showplan], needs(&explain.statement)].concat(),
         Statement::Recommend(statement) => [vec![Need::Showplan], needs(&statement.tree)].concat(),
@@ -139,6 +142,7 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
         Ddl::DropRoutines { names, .. } => names.iter().map(Need::DropRoutine).collect(),
         Ddl::CreateIndex(create) => vec![Need::Relation(&create.table, Alter)],
         Ddl::Design(design) => of_design(design),
+        Ddl::External(statement) => of_external(statement),
         Ddl::Alter { name, actions, .. } => {
             let further = actions.iter().flat_map(|action| of_alter(name, action));
             [Need::Relation(name, Alter)].into_iter().chain(further).collect()
@@ -160,6 +164,27 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
         Ddl::Truncate { tables, .. } => {
             tables.iter().map(|name| Need::Relation(name, Truncate)).collect()
         }
+    }
+}
+
+fn of_external(statement: &ExternalStatement) -> Vec<Need<'_>> {
+    let for_table = |target| {
+        let any = [AlterAnySchema, AlterAnyExternalDataSource, AlterAnyExternalFileFormat];
+        any.map(Need::Database).into_iter().chain([creating(target, CreateTable)])
+    };
+    match statement {
+        ExternalStatement::Create { kind: ExternalKind::FileFormat, .. }
+        | ExternalStatement::Drop { kind: ExternalKind::FileFormat, .. } => {
+            vec![Need::Database(AlterAnyExternalFileFormat)]
+        }
+        ExternalStatement::Create { .. }
+        | ExternalStatement::AlterCredential { .. }
+        | ExternalStatement::Drop { .. } => vec![Need::Database(Control)],
+        ExternalStatement::CreateTable { target, .. } => for_table(target).collect(),
+        ExternalStatement::CreateTableAs { target, .. } => {
+            for_table(target).chain([Need::Database(AdministerBulkOperations)]).collect()
+        }
+        ExternalStatement::DropTables { names, .. } => names.iter().map(Need::Drop).collect(),
     }
 }
 

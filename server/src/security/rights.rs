@@ -42,7 +42,7 @@ pub fn owner_of(object: &Object) -> Option<Oid> {
         Object::View(view) => Some(view.owner),
         Object::Sequence(sequence) => Some(sequence.owner),
         Object::Routine(routine) => Some(routine.owner),
-        Object::Security(_) => None,
+        Object::Security(_) | Object::External(_) => None,
     }
 }
 

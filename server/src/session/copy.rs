@@ -1,5 +1,7 @@
 //! COPY: joins the protocol's readers and writers to a table or a query.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use threescore_binder::{NamedRelation, Parameters};
 use threescore_syntax::{self as syntax, CopyColumns, CopyDirection, CopyStatement, Source, ast};
 use threescore_types::{Result, SqlError, bail, quote_identifier, sql_error};
@@ -15,6 +17,7 @@ use super::tables::resolve;
 use crate::context::StatementContext;
 use crate::dml::Inserter;
 use crate::materialized::with_upkeep;
+use crate::requests::Load;
 
 impl Session {
     pub(super) async fn copy(
@@ -57,8 +60,11 @@ async fn load(
     let options = checked(options, Direction::From, &columns, client)?;
     let (style, threads) = (context.functions().style.clone(), context.session().server.threads);
     let mut input = CopyIn::start(client, &table.name, columns, options, style, threads).await?;
+    let progress = Load::begin(context, table.id, "PIPE");
     while let Some(batch) = input.next().await? {
         context.check_cancelled()?;
+        progress.bytes.store(input.bytes_received, Relaxed);
+        progress.rows.fetch_add(batch.rows.num_rows() as u64, Relaxed);
         if let Err(error) = inserter.insert(&batch.rows) {
             let line = inserter.failed_row().map(|row| format!(", line {}", batch.line_of(row)));
             return Err(error.context(format!("COPY {}{}", table.name, line.unwrap_or_default())));

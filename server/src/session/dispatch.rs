@@ -9,7 +9,7 @@ use threescore_wire::Client;
 use super::response::{Response, Tag, columns_of};
 use super::{Session, changing_with, row_locks, tracking, tuning};
 use crate::context::{Outcome, StatementContext};
-use crate::{ddl, dml, result_cache, security};
+use crate::{ddl, dml, external, result_cache, security};
 
 impl Session {
     pub(super) async fn run(
@@ -41,6 +41,7 @@ impl Session {
             Statement::Query(_)
             | Statement::Dml(_)
             | Statement::ChangingWith(_)
+            | Statement::CopyInto(_)
             | Statement::Ddl(_) => {
                 execute(&mut self.statement_context(parameters)?, statement, source).await
             }
@@ -107,6 +108,7 @@ pub(super) async fn execute(
         }
         Statement::ChangingWith(with) => return changing_with::run(context, with, source).await,
         Statement::Dml(statement) => dml::execute(context, statement, source).await?,
+        Statement::CopyInto(copy) => external::copy_into(context, copy, source).await?,
         Statement::Ddl(statement) => {
             let before = context.environment();
             let outcome = ddl::execute(context, statement, source).await?;

@@ -101,6 +101,7 @@ impl Session {
             drawn: Mutex::default(),
             random: Default::default(),
             commit_actions: Mutex::default(),
+            exports: Mutex::default(),
             identity_insert: Mutex::default(),
             script: Mutex::default(),
             collation,

@@ -37,6 +37,8 @@ pub struct SessionState {
     /// The table for which IDENTITY_INSERT is ON.
     pub identity_insert: Mutex<Option<Oid>>,
     pub commit_actions: Mutex<CommitActions>,
+    /// The files that this transaction has written, which only its commit keeps.
+    pub exports: Mutex<Vec<threescore_lake::Written>>,
     pub script: Mutex<crate::routine::ScriptState>,
     /// The database's, unless it compares text exactly.
     pub collation: Option<threescore_types::Collation>,

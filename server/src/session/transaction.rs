@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use threescore_binder::Parameters;
 use threescore_functions::Context;
+use threescore_lake::Written;
 use threescore_storage::{Isolation, LoginChanges, Savepoint, Transaction};
 use threescore_syntax::{IsolationLevel, Statement, TransactionModes, TransactionStatement};
 use threescore_types::{Result, Severity, SqlError, TextStyle, bail, datetime, sql_error};
@@ -37,6 +38,7 @@ struct Mark {
     logins: LoginChanges,
     /// Portals opened later are closed.
     portals_opened: u64,
+    exports: usize,
 }
 
 impl Session {
@@ -52,6 +54,7 @@ impl Session {
                 settings: self.state.settings.lock().begin(),
                 logins: LoginChanges::default(),
                 portals_opened: self.portals_opened,
+                exports: 0,
             },
             savepoints: Vec::new(),
         })
@@ -154,6 +157,7 @@ impl Session {
         });
         if result.is_ok() {
             self.block = None;
+            self.state.exports.lock().drain(..).for_each(Written::keep);
             self.portals.retain(|_, portal| portal.is_holdable());
             self.state.settings.lock().commit();
         }
@@ -187,6 +191,7 @@ impl Session {
     }
 
     fn restore(&mut self, mark: &Mark) {
+        self.state.exports.lock().truncate(mark.exports);
         *self.state.security.login_changes.lock() = mark.logins.clone();
         self.portals.retain(|_, portal| portal.number < mark.portals_opened);
         self.state.settings.lock().rollback_to(&mark.settings);
@@ -211,7 +216,8 @@ impl Session {
             TransactionStatement::Savepoint(name) => {
                 let settings = self.state.settings.lock().mark();
                 let logins = self.state.security.login_changes.lock().clone();
-                let mark = Mark { settings, logins, portals_opened: self.portals_opened };
+                let exports = self.state.exports.lock().len();
+                let mark = Mark { settings, logins, portals_opened: self.portals_opened, exports };
                 let block = self.explicit_block("SAVEPOINT")?;
                 block.savepoints.push((name.clone(), block.transaction.savepoint(), mark));
                 Ok("SAVEPOINT")

@@ -20,6 +20,7 @@ pub use self::show::{Part, ResultSet};
 use self::survey::{DEFAULT_PERCENT, Survey};
 use crate::background::Runner;
 use crate::context::StatementContext;
+use crate::external::table_source;
 
 pub const DEFAULT_SAMPLING: Sampling = Sampling::Percent(DEFAULT_PERCENT);
 
@@ -61,7 +62,14 @@ pub async fn build(
     }
     let (runner, reader) = (&Runner::of(context), &context.transaction.reader());
     let row_mark = context.transaction.database().row_mark();
-    object.findings = Survey { runner, reader, table, row_mark }.findings(&object).await?;
+    let survey = Survey { runner, reader, table, row_mark };
+    object.findings = match table.external {
+        Some(_) => {
+            let files = table_source(context.viewpoint(), context.functions(), table)?;
+            survey.findings_in_files(&object, files).await?
+        }
+        None => survey.findings(&object).await?,
+    };
     let object = Arc::new(object);
     context.transaction.put_statistics(Arc::clone(&object));
     Ok(object)
@@ -166,7 +174,7 @@ pub async fn refresh_outdated(
         };
         let version = reader.data_version(table).unwrap_or_default();
         versions.entry(table.id).or_insert(version);
-        let has_changed = checked.get(&table.id) != Some(&version);
+        let has_changed = table.external.is_none() && checked.get(&table.id) != Some(&version);
         if object.findings.is_partial || has_changed && is_outdated(&object.findings, table, reader)
         {
             let findings =

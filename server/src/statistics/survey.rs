@@ -9,7 +9,9 @@ use futures::TryStreamExt;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use threescore_functions::{ScalarFunction, Vector, comparison_key};
-use threescore_plan::{ColumnId, Columns, CompareOp, Expr, Node, Query, SortKey};
+use threescore_plan::{
+    ColumnId, Columns, CompareOp, Expr, FileScan, FileSource, Node, Query, SortKey,
+};
 use threescore_storage::{
     Chunk, ColumnNumber, Findings, Reader, Sampling, Statistics, Table, ValueTest,
 };
@@ -51,33 +53,68 @@ impl Survey<'_> {
         };
         let is_filtered = !object.conditions.is_empty();
         let expected = if is_filtered { 0 } else { (rows as f64 * share) as u64 };
+        let mut columns = Columns::default();
+        let scan = plans::scan(&Arc::new(self.table.clone()), &mut columns);
+        let sampled = (share < 1.0).then(|| is_sampled(scan.row_id, share));
+        let plan = plans::filter(scan.plan, Vec::from_iter(sampled));
+        let (tally, tallied) =
+            self.tally(object, Query { plan, output: scan.columns, columns }, expected).await?;
+        let scale = if is_filtered { 1.0 / share } else { rows as f64 / tallied.max(1) as f64 };
+        self.finish(object, tally, scale)
+    }
+
+    /// For an external table. Its files must be read whole in any case, so no row is left out.
+    pub async fn findings_in_files(
+        &self,
+        object: &Statistics,
+        source: FileSource,
+    ) -> Result<Findings> {
+        let mut columns = Columns::default();
+        let output: Vec<_> =
+            self.table.columns.iter().map(|it| columns.add(&it.name, it.ty.clone())).collect();
+        let read = output.iter().copied().zip(0..).collect();
+        let plan =
+            Node::Files(FileScan { name: self.table.name.clone(), source, columns: read }).into();
+        let rows = Query { plan, output, columns };
+        let counted = self.runner.run(Query { output: Vec::new(), ..rows.clone() }, self.reader)?;
+        let table_rows =
+            counted.try_fold(0, async |rows, it| Ok(rows + it.num_rows() as u64)).await?;
+        let expected = if object.conditions.is_empty() { table_rows } else { 0 };
+        let (tally, _) = self.tally(object, rows, expected).await?;
+        Ok(Findings { updated: datetime::now(), table_rows, ..tally.finish(1.0, None) })
+    }
+
+    /// `rows` yields the table's columns. Also gives how many rows passed the object's filter.
+    async fn tally(
+        &self,
+        object: &Statistics,
+        rows: Query,
+        expected: u64,
+    ) -> Result<(Tally, usize)> {
         let (mut tally, mut tallied) = (Tally::new(object.columns.len(), expected), 0);
-        let mut batches = self.runner.run(self.sorted_sample(object, share)?, self.reader)?;
+        let mut batches = self.runner.run(self.sorted(object, rows)?, self.reader)?;
         while let Some(batch) = batches.try_next().await? {
             let (keys, values) = batch.columns().split_at(object.columns.len());
             tally.add(keys, values)?;
             tallied += batch.num_rows();
         }
-        let scale = if is_filtered { 1.0 / share } else { rows as f64 / tallied.max(1) as f64 };
-        self.finish(object, tally, scale)
+        Ok((tally, tallied))
     }
 
     /// Yields the keys of the object's columns and then their values.
-    fn sorted_sample(&self, object: &Statistics, share: f64) -> Result<Query> {
-        let mut columns = Columns::default();
-        let rows = plans::scan(&Arc::new(self.table.clone()), &mut columns);
-        let value = |number| self.index_of(number).map(|at| Expr::Column(rows.columns[at]));
+    fn sorted(&self, object: &Statistics, rows: Query) -> Result<Query> {
+        let Query { plan, output: all, mut columns } = rows;
+        let value = |number| self.index_of(number).map(|at| Expr::Column(all[at]));
         let mut predicates = Vec::new();
         for condition in &object.conditions {
             let key = plans::keyed(value(condition.column)?, &columns)?;
             predicates.push(predicate(key, &condition.test, &columns));
         }
-        predicates.extend((share < 1.0).then(|| is_sampled(rows.row_id, share)));
         let values = object.columns.iter().map(|(number, _)| value(*number));
         let values = values.collect::<Result<Vec<_>>>()?;
         let keys = values.iter().map(|value| plans::keyed(value.clone(), &columns));
         let listed = [keys.collect::<Result<_>>()?, values].concat();
-        let input = plans::filter(rows.plan, predicates);
+        let input = plans::filter(plan, predicates);
         let (input, output) = plans::project(input, listed, &mut columns);
         let ascending = |id: &ColumnId| SortKey {
             expr: Expr::Column(*id),

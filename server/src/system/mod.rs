@@ -60,6 +60,9 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     crate::materialized::views::register_views,
     crate::requests::views::register_views,
     crate::statistics::views::register_views,
+    // External data and loads: from 14800.
+    crate::external::register_views,
+    crate::requests::loads::register_views,
 ];
 
 /// One line for each module that declares functions.

@@ -4,6 +4,7 @@
 //! so each snapshot and each savepoint simply keeps its own.
 
 mod design;
+mod external;
 mod objects;
 mod partition;
 mod permission;
@@ -17,6 +18,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 pub use design::{NumberedIndex, PARTITIONS_MAX, Partitioning, Storage};
+pub use external::{External, ExternalDefinition, ExternalTable};
 pub use objects::{
     Materialized, Object, Relation, Schema, Sequence, View, ViewBinding, ViewLiteral,
 };
@@ -163,7 +165,9 @@ impl Catalog {
             Some(Object::Table(table)) => Some(Relation::Table(table.clone())),
             Some(Object::View(view)) => Some(Relation::View(view.clone())),
             Some(Object::Sequence(sequence)) => Some(Relation::Sequence(sequence.clone())),
-            Some(Object::Schema(_) | Object::Security(_) | Object::Routine(_)) => None,
+            Some(
+                Object::Schema(_) | Object::Security(_) | Object::Routine(_) | Object::External(_),
+            ) => None,
             None => {
                 let table = self.table(*self.index_tables.get(&id)?)?;
                 let (_, name) = table.index_names().find(|(index, _)| *index == id)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use threescore_types::{SqlType, Value};
 
-use super::{Column, ColumnNumber, Distribution, Oid, Routine, Security, Table};
+use super::{Column, ColumnNumber, Distribution, External, Oid, Routine, Security, Table};
 
 /// One record of the catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,7 @@ pub enum Object {
     Sequence(Arc<Sequence>),
     Security(Arc<Security>),
     Routine(Arc<Routine>),
+    External(Arc<External>),
 }
 
 /// What a name in a schema stands for.
@@ -150,6 +151,7 @@ impl Object {
             Self::Sequence(sequence) => sequence.id,
             Self::Security(record) => record.id(),
             Self::Routine(routine) => routine.id,
+            Self::External(external) => external.id,
         }
     }
 
@@ -161,6 +163,7 @@ impl Object {
             Self::Sequence(sequence) => &sequence.name,
             Self::Security(record) => record.name(),
             Self::Routine(routine) => &routine.name,
+            Self::External(external) => &external.name,
         }
     }
 
@@ -173,13 +176,14 @@ impl Object {
             Self::Sequence(_) => "sequence",
             Self::Security(record) => record.kind(),
             Self::Routine(routine) => routine.kind.noun(),
+            Self::External(external) => external.kind(),
         }
     }
 
-    /// The schema that holds it, unless it is one.
+    /// The schema that holds it, if one does.
     pub fn schema(&self) -> Option<Oid> {
         match self {
-            Self::Schema(_) => None,
+            Self::Schema(_) | Self::External(_) => None,
             Self::Table(table) => Some(table.schema),
             Self::View(view) => Some(view.schema),
             Self::Sequence(sequence) => Some(sequence.schema),
@@ -191,7 +195,9 @@ impl Object {
     /// The names that it takes in its schema: its own and its indexes'.
     pub(crate) fn relation_names(&self) -> Vec<(Oid, &str)> {
         match self {
-            Self::Schema(_) | Self::Security(_) | Self::Routine(_) => Vec::new(),
+            Self::Schema(_) | Self::Security(_) | Self::Routine(_) | Self::External(_) => {
+                Vec::new()
+            }
             Self::Table(table) => std::iter::once((table.id, table.name.as_str()))
                 .filter(|_| table.stores_view.is_none())
                 .chain(table.index_names())
@@ -210,9 +216,16 @@ impl Object {
         let mut references: Vec<(Oid, &[ColumnNumber])> = match self {
             Self::Security(record) => record.references(),
             Self::Schema(_) | Self::Routine(_) => Vec::new(),
+            Self::External(it) => Vec::from_iter(it.credential().map(|id| (id, &[][..]))),
             Self::Table(table) => (table.foreign_keys.iter())
                 .map(|key| (key.referenced_table, key.referenced_columns.as_slice()))
                 .chain(table.stores_view.map(|view| (view, &[][..])))
+                .chain(
+                    table
+                        .external
+                        .iter()
+                        .flat_map(|it| [(it.data_source, &[][..]), (it.file_format, &[])]),
+                )
                 .collect(),
             Self::View(view) => (view.bindings.iter())
                 .map(|binding| (binding.relation, binding.used.as_slice()))

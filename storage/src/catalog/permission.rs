@@ -62,7 +62,11 @@ permissions! {
 
 impl Permission {
     pub fn named(name: &str) -> Option<Self> {
-        let short = [("TEMP", Self::Temporary), ("EXEC", Self::Execute)];
+        let short = [
+            ("TEMP", Self::Temporary),
+            ("EXEC", Self::Execute),
+            ("ADMINISTER BULK OPERATIONS", Self::AdministerBulkOperations),
+        ];
         let known = Self::ALL.iter().map(|permission| (permission.name(), *permission));
         known.chain(short).find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, it)| it)
     }

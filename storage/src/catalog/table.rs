@@ -32,6 +32,8 @@ pub struct Table {
     /// The materialized view whose rows these are.
     #[serde(default)]
     pub stores_view: Option<Oid>,
+    #[serde(default)]
+    pub external: Option<super::ExternalTable>,
     pub owner: Oid,
     pub comment: Option<String>,
 }
@@ -199,6 +201,7 @@ impl Table {
             partitioning: None,
             partitions: Vec::new(),
             stores_view: None,
+            external: None,
             owner,
             comment: None,
         }

@@ -57,25 +57,34 @@ impl Key {
             .then(|| FileKey(aes(self.derive(header).as_ref())))
     }
 
-    /// Another key under this one, with AES-GCM.
+    /// Another key under this one.
     pub fn wrap(&self, key: &Key) -> Vec<u8> {
-        let (nonce, mut sealed): ([u8; NONCE_LEN], _) = (rand::random(), key.0.to_vec());
+        self.seal(&key.0)
+    }
+
+    /// With AES-GCM.
+    pub fn seal(&self, secret: &[u8]) -> Vec<u8> {
+        let (nonce, mut sealed): ([u8; NONCE_LEN], _) = (rand::random(), secret.to_vec());
         aes(&self.0)
             .seal_in_place_append_tag(
                 Nonce::assume_unique_for_key(nonce),
                 Aad::empty(),
                 &mut sealed,
             )
-            .expect("a key is short enough to seal");
+            .expect("a secret is short enough to seal");
         [&nonce[..], &sealed].concat()
     }
 
     /// `None` unless this is the key that wrapped it.
     pub fn unwrap(&self, wrapped: &[u8]) -> Option<Key> {
-        let (nonce, sealed) = wrapped.split_first_chunk()?;
+        Some(Key(self.unseal(wrapped)?.try_into().ok()?))
+    }
+
+    pub fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, sealed) = sealed.split_first_chunk()?;
         let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
         let opened = aes(&self.0).open_in_place(nonce, Aad::empty(), &mut sealed).ok()?;
-        Some(Key((&*opened).try_into().ok()?))
+        Some(opened.to_vec())
     }
 }
 

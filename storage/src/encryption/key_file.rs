@@ -77,6 +77,18 @@ impl KeyFile {
             .ok_or_else(|| self.unusable("must hold keys of 64 hexadecimal digits, one to a line"))
     }
 
+    /// Gives hexadecimal.
+    pub fn seal(&self, secret: &str) -> Result<String> {
+        Ok(hex::encode(self.read()?[0].seal(secret.as_bytes())))
+    }
+
+    pub fn unseal(&self, sealed: &str) -> Result<String> {
+        let sealed = hex::decode(sealed).map_err(|_| records::damaged("secret"))?;
+        let opened =
+            self.read()?.iter().find_map(|key| String::from_utf8(key.unseal(&sealed)?).ok());
+        opened.ok_or_else(|| self.unusable("does not hold the key of this credential's secret"))
+    }
+
     pub fn load(&self, folder: &Path) -> Result<Keys> {
         let Record { current, previous, converting } = read_record(folder)?;
         let open = |wrapped: String| {

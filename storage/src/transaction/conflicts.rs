@@ -34,6 +34,13 @@ pub(super) fn apply(catalog: &mut Catalog, changes: &OrdMap<Oid, ObjectChange>) 
 }
 
 pub(super) fn require_free_names(catalog: &Catalog, object: &Object) -> Result<()> {
+    if let Object::External(external) = object
+        && catalog
+            .external_named(external.kind(), &external.name)
+            .is_some_and(|it| it.id != external.id)
+    {
+        bail!(DuplicateObject, "{} \"{}\" already exists", external.kind(), external.name);
+    }
     let Some(schema) = object.schema() else {
         let holder = catalog.schema_named(object.name());
         if matches!(object, Object::Schema(_)) && holder.is_some_and(|it| it.id != object.id()) {

@@ -52,6 +52,10 @@ impl Transaction {
         self.put(Object::Routine(Arc::new(routine)))
     }
 
+    pub fn put_external(&self, external: crate::External) -> Result<()> {
+        self.put(Object::External(Arc::new(external)))
+    }
+
     pub fn put_sequence(&self, sequence: Sequence) -> Result<()> {
         self.put(Object::Sequence(Arc::new(sequence)))
     }

@@ -29,6 +29,7 @@ pub struct CopyIn<'a> {
     blocks_ahead: usize,
     client_is_done: bool,
     lines_read: usize,
+    pub bytes_received: u64,
 }
 
 /// Some of the rows, in the order of the file.
@@ -67,6 +68,7 @@ impl<'a> CopyIn<'a> {
             blocks_ahead: (threads + 1).min(BLOCKS_AHEAD_MAX),
             client_is_done: false,
             lines_read: 0,
+            bytes_received: 0,
         })
     }
 
@@ -109,7 +111,10 @@ impl<'a> CopyIn<'a> {
     async fn read_message(&mut self) -> Result<()> {
         let message = self.client.channel.receive().await?;
         match message.tag {
-            COPY_DATA => self.unread = message.body,
+            COPY_DATA => {
+                self.bytes_received += message.body.len() as u64;
+                self.unread = message.body;
+            }
             COPY_DONE => self.client_is_done = true,
             COPY_FAIL => {
                 let reason = Body::read(message.body, Body::string)?;

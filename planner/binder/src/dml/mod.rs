@@ -159,6 +159,10 @@ pub fn writable_table(
     let qualified = QualifiedName::new(name, environment)?;
     let name = &qualified.name;
     match resolve_relation(&qualified, environment).map_err(|error| error.at(position))? {
+        NamedRelation::Table(table) if table.external.is_some() => {
+            Err(SqlError::unsupported(format!("changing the rows of external table \"{name}\""))
+                .hint("Write new files with CREATE EXTERNAL TABLE AS."))
+        }
         NamedRelation::Table(table) => Ok(table),
         NamedRelation::View(view) if view.materialized.is_some() => {
             bail!(WrongObjectType, "cannot change materialized view \"{name}\"")

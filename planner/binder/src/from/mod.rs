@@ -2,6 +2,7 @@
 //!
 //! While FROM is bound its items are visible only to LATERAL ones, and to the ON of their own join.
 
+mod external;
 mod function;
 mod join;
 mod pivot;
@@ -52,6 +53,15 @@ impl Binder<'_> {
                     self.tsql.joined_target.take_if(|target| target.0 == name_span(name)) =>
             {
                 (plan, item)
+            }
+            TableFactor::Table {
+                name,
+                alias,
+                args: Some(arguments),
+                with_ordinality: false,
+                ..
+            } if let Some(text) = external::rowset_text(name, &arguments.args) => {
+                self.bind_rowset(text, alias.as_ref()).map_err(self.at(name_span(name)))?
             }
             TableFactor::Table {
                 name,

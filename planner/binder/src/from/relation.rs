@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_plan::{ColumnId, Expr, Node, Plan, Scan, ScanColumn};
 use threescore_storage::{Column, KeyKind, Oid, Permission, Table, View, ViewBinding};
 use threescore_syntax::{ast, identifier, parse_query};
-use threescore_types::{Reg, Result, SqlError, SqlType, Value, bail, parse_text, sql_error};
+use threescore_types::{Reg, Result, SqlType, Value, bail, parse_text, sql_error};
 
 use crate::binder::{Binder, Level, Provenance};
 use crate::names::SYSTEM_SCHEMA;
@@ -43,7 +43,13 @@ impl Binder<'_> {
                 let label = alias.map_or_else(|| table.name.clone(), |it| identifier(&it.name));
                 self.require_on_any(Permission::Select, table.id, &table.columns)?;
                 let TableScan { plan, item, columns, .. } = self.scan_as(table, label);
-                let plan = self.guard_table(table, plan, &columns)?;
+                let plan = match table.external {
+                    Some(_) => {
+                        let plan = self.scan_external(table, &columns)?;
+                        self.guard_external(table, plan, &columns)?
+                    }
+                    None => self.guard_table(table, plan, &columns)?,
+                };
                 (plan, self.as_bound(&name, item, table.id, &table.columns))
             }
             NamedRelation::View(view) => {
@@ -236,7 +242,12 @@ impl Binder<'_> {
         self.literals = outer_literals;
         self.open_views.pop();
         if relation.outputs.len() != view.columns.len() {
-            return Err(SqlError::internal(format!("view \"{}\" has lost its columns", view.name)));
+            return Err(sql_error!(
+                InvalidObjectDefinition,
+                "view \"{}\" no longer has the columns that it was made with",
+                view.name
+            )
+            .hint("Create the view anew."));
         }
         let outputs = relation.outputs.iter().zip(&view.columns);
         // After RENAME OBJECT a view may read other types than it was made with, and shows those.

@@ -3,6 +3,7 @@
 //! It works from the leaves up. Each lowered node says which columns it yields and where its rows
 //! are; its parent moves them only if it cannot work on them there.
 
+mod files;
 mod grouping;
 mod join;
 mod moves;
@@ -134,6 +135,7 @@ impl Lowering {
         let rows = plan.rows;
         match *plan.node {
             Node::Scan(scan) => self.scan(scan, needed, rows),
+            Node::Files(scan) => self.files(scan, &[], rows),
             Node::Values { columns, rows } => self.values(columns, rows),
             Node::Batches { name, columns, batches } => self.batches(&name, columns, &batches),
             Node::Filter { input, predicates } => self.filter(input, predicates, needed, rows),

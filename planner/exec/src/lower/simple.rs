@@ -1,7 +1,7 @@
 //! Lowers filters, projections, sorts, limits and unions.
 
 use arrow::compute::SortOptions;
-use threescore_plan::{ColumnId, ColumnSet, Expr, Plan, SetCall, SortKey};
+use threescore_plan::{ColumnId, ColumnSet, Expr, Node, Plan, SetCall, SortKey};
 use threescore_types::Result;
 
 use super::placement::{Placement, moved, renamed_origins};
@@ -30,7 +30,10 @@ impl Lowering {
         needed: &ColumnSet,
         rows: f64,
     ) -> Result<Lowered> {
-        let input = self.lower(input, &also_reading(needed, &predicates))?;
+        let input = match *input.node {
+            Node::Files(scan) => self.files(scan, &predicates, input.rows)?,
+            _ => self.lower(input, &also_reading(needed, &predicates))?,
+        };
         let (layout, output) = input.keep(needed);
         let compiled = Predicates::new(&predicates, self.scope(&input.layout))?;
         let label = Label::new("Filter").with("Condition", Detail::Conditions(predicates));

@@ -1,9 +1,8 @@
 //! A scan's filters, sorted by how cheaply each can be tested.
 
-use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
-use threescore_plan::{ColumnId, CompareOp, Expr};
+use threescore_plan::{Bound, ColumnId, CompareOp, Expr};
 use threescore_storage::with_integer_type;
 use threescore_types::{Result, Value};
 
@@ -18,13 +17,6 @@ pub struct Condition {
     pub range: Option<RangeInclusive<i64>>,
     /// Whether it reads one column and cannot fail, so may be tried on values of unselected rows.
     pub is_simple: bool,
-}
-
-/// A comparison of a column with constants, for skipping chunks: one of `values` must satisfy it.
-struct Bound {
-    place: usize,
-    op: CompareOp,
-    values: Vec<Value>,
 }
 
 pub struct Conditions {
@@ -74,22 +66,14 @@ impl Conditions {
 
     /// Whether rows whose columns have these minima and maxima could pass.
     pub fn may_match(&self, extremes: impl Fn(usize) -> Option<(Value, Value)>) -> bool {
-        self.bounds.iter().all(|Bound { place, op, values }| {
-            let Some((min, max)) = extremes(*place) else { return true };
-            values.iter().any(|value| match op {
-                CompareOp::Eq => min.compare(value).is_le() && max.compare(value).is_ge(),
-                CompareOp::Lt => min.compare(value) == Ordering::Less,
-                CompareOp::LtEq => min.compare(value).is_le(),
-                CompareOp::Gt => max.compare(value) == Ordering::Greater,
-                CompareOp::GtEq => max.compare(value).is_ge(),
-                CompareOp::NotEq | CompareOp::Distinct | CompareOp::NotDistinct => true,
-            })
-        })
+        let admits =
+            |bound: &Bound| extremes(bound.place).is_none_or(|it| bound.admits(&it.0, &it.1));
+        self.bounds.iter().all(admits)
     }
 }
 
 /// `column op constant` either way round, or an IN list as `Eq`. No value is NULL.
-pub(super) fn against_constants(filter: &Expr) -> Option<(ColumnId, CompareOp, Vec<Value>)> {
+pub fn against_constants(filter: &Expr) -> Option<(ColumnId, CompareOp, Vec<Value>)> {
     match filter {
         Expr::Compare(op, left, right) => match (&**left, &**right) {
             (_, Expr::Constant(Value::Null, _)) | (Expr::Constant(Value::Null, _), _) => None,

@@ -24,7 +24,7 @@ use crate::batch::{self, BATCH_ROWS};
 use crate::join::KeyFilterSource;
 use crate::step::{self, BatchStream, Operator};
 pub use access::{Access, JoinLookup, Request};
-pub use conditions::Conditions;
+pub use conditions::{Conditions, against_constants};
 use selection::Selector;
 
 /// Rows are selected this many at a time, so that selective scans still yield sizeable batches.

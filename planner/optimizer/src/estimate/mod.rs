@@ -14,7 +14,7 @@ mod value_tests;
 use std::collections::{BTreeMap, HashMap};
 
 use threescore_functions::Context;
-use threescore_plan::{ColumnId, Columns, CteId, Expr, Node, Plan, Scan, ScanColumn};
+use threescore_plan::{ColumnId, Columns, CteId, Expr, FileScan, Node, Plan, Scan, ScanColumn};
 use threescore_storage::{Distribution, Reader};
 use threescore_types::Result;
 
@@ -128,6 +128,7 @@ impl<'a> Estimator<'a> {
     fn rows(&mut self, node: &Node) -> f64 {
         match node {
             Node::Scan(scan) => self.scan(scan),
+            Node::Files(scan) => self.files(scan),
             Node::Values { columns, rows } => {
                 self.define(columns.iter().copied(), rows.len() as f64)
             }
@@ -183,6 +184,15 @@ impl<'a> Estimator<'a> {
     /// Takes the columns to differ in every row. Returns the rows.
     fn define(&mut self, columns: impl Iterator<Item = ColumnId>, rows: f64) -> f64 {
         columns.for_each(|id| *self.profile(id) = Profile::unknown(rows));
+        rows
+    }
+
+    fn files(&mut self, FileScan { source, columns, .. }: &FileScan) -> f64 {
+        let rows = bounded(source.rows.unwrap_or_else(|| source.files.estimated_rows()));
+        for (id, place) in columns {
+            let known = source.distinct.iter().find(|(it, _)| it == place);
+            *self.profile(*id) = Profile::unknown(known.map_or(rows, |(_, it)| it.max(1.0)));
+        }
         rows
     }
 

@@ -69,6 +69,7 @@ impl Renumbering<'_, '_> {
         match &mut *plan.node {
             Node::Scan(scan) => self.columns(scan.columns.iter_mut().map(|(id, _)| id)),
             Node::Values { columns, .. } => self.columns(columns),
+            Node::Files(scan) => self.columns(scan.columns.iter_mut().map(|(id, _)| id)),
             Node::Batches { columns, .. } => self.columns(columns.iter_mut().map(|(id, _)| id)),
             Node::Project { columns, .. } => self.columns(columns.iter_mut().map(|(id, _)| id)),
             Node::ProjectSet { calls, ordinality, .. } => {

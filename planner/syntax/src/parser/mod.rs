@@ -8,6 +8,7 @@ mod design;
 mod dml;
 mod drop;
 mod errors;
+mod external;
 mod grant;
 mod joined_target;
 mod message;
@@ -28,6 +29,7 @@ use sqlparser::tokenizer::Token;
 use threescore_types::Result;
 
 pub use self::dbcc::parse_name;
+pub use self::external::parse_rowset;
 pub use self::message::{parse, parse_parameters, parse_routine, parse_script};
 use self::reader::Reader;
 pub use self::roles::principal_name;
@@ -86,6 +88,9 @@ impl From<Ddl> for Statement {
 impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
         if let Some(statement) = self.tuning_statement()? {
+            return Ok(statement);
+        }
+        if let Some(statement) = self.external_statement()? {
             return Ok(statement);
         }
         if self.at_query_or_dml() {

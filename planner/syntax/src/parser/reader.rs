@@ -8,8 +8,8 @@ use threescore_types::{Result, SqlError, sql_error};
 
 use super::errors;
 use crate::dialect::{
-    BATCH_END, Hint, Respelled, SCRIPT, SQL, Threescore, is_column_name, mask_subscripts,
-    opens_statement, prepare_tokens, respell,
+    BATCH_END, Hint, Respelled, SCRIPT, SQL, Threescore, fold_rowsets, is_column_name,
+    mask_subscripts, opens_statement, prepare_tokens, respell,
 };
 use crate::{Role, Source, Written, ast, identifier, limits};
 
@@ -44,7 +44,8 @@ impl<'a> Reader<'a> {
             let message = r#"zero-length delimited identifier at or near """""#;
             return Err(sql_error!(SyntaxError, "{message}").at(source.position(token.span)));
         }
-        let Respelled { tokens, hints } = respell(prepare_tokens(tokens)?, dialect.is_script)?;
+        let Respelled { tokens, hints } =
+            respell(fold_rowsets(prepare_tokens(tokens)?, source), dialect.is_script)?;
         limits::check_chains(&tokens)?;
         let parser = Parser::new(dialect)
             .with_recursion_limit(limits::NESTING_MAX)

@@ -26,6 +26,7 @@ pub enum Ddl {
     },
     CreateIndex(CreateIndex),
     Design(super::Design),
+    External(Box<super::ExternalStatement>),
     /// CREATE or ALTER of a procedure or a function.
     CreateRoutine(Box<super::RoutineDefinition>),
     /// DROP FUNCTION, or else DROP PROCEDURE.
@@ -383,6 +384,7 @@ impl Ddl {
             Self::DropRoutines { functions: true, .. } => "DROP FUNCTION".into(),
             Self::DropRoutines { .. } => "DROP PROCEDURE".into(),
             Self::CreateIndex(_) => "CREATE INDEX".into(),
+            Self::External(statement) => statement.command(),
             Self::Design(design) => design.change.command().into(),
             Self::Alter { kind, .. } => on("ALTER", *kind),
             Self::RenameSchema { .. } | Self::SetSchemaOwner { .. } => "ALTER SCHEMA".into(),

@@ -3,6 +3,7 @@
 mod ddl;
 mod design;
 mod dml;
+mod external;
 mod script;
 mod security;
 mod tuning;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use ddl::*;
 pub use design::*;
 pub use dml::*;
+pub use external::*;
 pub use script::*;
 pub use security::*;
 pub use tuning::*;
@@ -43,6 +45,7 @@ pub enum Statement {
     Database(DatabaseStatement),
     Security(Box<Security>),
     Copy(Box<CopyStatement>),
+    CopyInto(Box<CopyInto>),
     Transaction(TransactionStatement),
     Lock(Lock),
     /// `SET [SESSION | LOCAL] name TO values`. SET TIME ZONE, SCHEMA, NAMES, ROLE, XML OPTION and

@@ -90,7 +90,7 @@ impl Administration<'_> {
                 Object::Routine(it) => {
                     transaction.put_routine(Routine { owner, ..Routine::clone(it) })?
                 }
-                Object::Security(_) => {}
+                Object::Security(_) | Object::External(_) => {}
             }
         }
         Ok(())

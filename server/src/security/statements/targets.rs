@@ -128,7 +128,7 @@ pub(super) fn class_of(object: &Object) -> Option<ObjectClass> {
         Object::Table(_) | Object::View(_) => Some(ObjectClass::Table),
         Object::Sequence(_) => Some(ObjectClass::Sequence),
         Object::Routine(_) => Some(ObjectClass::Routine),
-        Object::Security(_) => None,
+        Object::Security(_) | Object::External(_) => None,
     }
 }
 

@@ -39,9 +39,11 @@ fn physical_id(table: Oid) -> i32 {
     -(table as i32)
 }
 
-/// The tables that the caller may see, its own temporary ones among them.
+/// The stored tables that the caller may see, its own temporary ones among them.
 fn tables<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a Arc<Table>> {
-    scope.tables().filter(|table| !scope.is_others_temporary(table.schema))
+    scope
+        .tables()
+        .filter(|table| table.external.is_none() && !scope.is_others_temporary(table.schema))
 }
 
 /// With those that hold the rows of materialized views.

@@ -112,7 +112,8 @@ pub(super) fn register(views: &mut Views) {
     views.add(SystemView::sql(
         "sys.tables",
         14002,
-        "SELECT *, 0 AS is_external FROM sys.objects WHERE type = 'U'",
+        "SELECT *, (object_id IN (SELECT object_id FROM sys.external_table_options))::int AS is_external
+         FROM sys.objects WHERE type = 'U'",
     ));
     views.add(SystemView::sql("sys.views", 14003, "SELECT * FROM sys.objects WHERE type = 'V'"));
     views.add(SystemView::sql(
