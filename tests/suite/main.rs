@@ -10,6 +10,7 @@ mod copy;
 mod differential;
 mod dump;
 mod interruption;
+mod lake;
 mod lifecycle;
 mod limits;
 mod login;
