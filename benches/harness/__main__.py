@@ -114,6 +114,9 @@ def main(options: Options, cleanup: ExitStack) -> bool:
         print("Loading Threescore", flush=True)
         load = ours.load(options.distribution, random.Random(options.seed))
 
+    if options.encrypted:
+        ours.connection.execute("ALTER DATABASE warehouse SET ENCRYPTION ON")
+        ours.connect()
     if not options.check_only:
         report.heading()
     right = run_queries(queries, options, ours, duck)

@@ -20,6 +20,7 @@ class Options:
     shuffle: bool
     seed: int
     restart: bool
+    encrypted: bool
     clients: set[int] | None
     memory_limit: str
     chart: Path | None
@@ -63,6 +64,7 @@ def parse() -> Options:
     flag("--shuffle", "put every FROM list in a random order")
     add("--seed", type=int, default=0, help="for --shuffle and --distribution mixed")
     flag("--restart", "restart both at the end, then check the answers again and time first runs")
+    flag("--encrypted", "turn the database's encryption on before the queries")
     add("--clients", type=numbers, metavar="LIST", help="measure throughput with so many at once")
     add("--memory-limit", default="8GiB", metavar="SIZE", help="the server's (default: 8GiB)")
     add("--chart", type=Path, metavar="FILE", help="draw each query's ratio as SVG")
@@ -77,8 +79,12 @@ def parse() -> Options:
 
     if options.scale <= 0 or options.runs < 1:
         parser.error("--scale and --runs must be greater than zero")
-    if options.existing and (options.restart or options.keep or options.binary):
-        parser.error("--restart, --keep and --binary need a server that this command starts")
+    if options.existing and (
+        options.restart or options.keep or options.binary or options.encrypted
+    ):
+        parser.error(
+            "--restart, --keep, --binary and --encrypted need a server that this command starts"
+        )
     if options.existing and not os.environ.get("PGHOST"):
         parser.error("--existing needs PGHOST")
     if options.no_load and not (options.existing or options.keep):

@@ -22,7 +22,9 @@ COPY_BLOCK_BYTES = 256 << 10
 class Server:
     """A server on a loopback port, with its data, log and password in one folder."""
 
-    def __init__(self, binary: Path, folder: Path, memory_limit: str) -> None:
+    def __init__(
+        self, binary: Path, folder: Path, memory_limit: str, lake: Path | None = None
+    ) -> None:
         self.binary = binary
         self.folder = folder
         self.data = folder / "data"
@@ -34,7 +36,10 @@ class Server:
             password.write_text(secrets.token_hex())
         self.password = password.read_text()
         self.config = folder / "threescore.toml"
-        self.config.write_text(f"[memory]\nlimit = {json.dumps(memory_limit)}\n")
+        allowed = json.dumps([str(lake)] if lake else [])
+        self.config.write_text(
+            f"memory.limit = {json.dumps(memory_limit)}\nexternal.allowed_dirs = {allowed}\n"
+        )
 
     def start(self) -> psycopg.Connection[tuple[object, ...]]:
         with socket.socket() as probe:
