@@ -66,6 +66,10 @@ async fn no_password_reaches_a_log_a_view_or_a_file() {
     admin.run(&format!("CREATE LOGIN a WITH PASSWORD = '{PASSWORD}'")).await;
     admin.execute(&format!("CREATE ROLE b LOGIN PASSWORD '{PASSWORD}'"), &[]).await.unwrap();
     admin.run(&format!("EXEC ('ALTER LOGIN a WITH PASSWORD = ''{PASSWORD}''')")).await;
+    let change = format!("ALTER LOGIN a WITH PASSWORD = '{PASSWORD}' OLD_PASSWORD = '{PASSWORD}'");
+    admin.run(&change).await;
+    let built = "EXEC ('ALTER LOGIN a WITH PASSWORD = ''' + @p + '''')";
+    admin.run(&format!("DECLARE @p varchar(20) = '{PASSWORD}'; {built}")).await;
     for mistyped in [
         "CRATE LOGIN c WITH PASSWORD = '#'",
         "CREATE LOGIN c WITH PASSWORD = #",
