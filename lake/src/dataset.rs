@@ -1,6 +1,6 @@
 //! The files that a statement reads, listed when first needed and then fixed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
@@ -126,19 +126,25 @@ impl Dataset {
 }
 
 fn named((name, ty): (String, SqlType)) -> Column {
-    Column { origin: Origin::Named { name: name.clone(), pointer: None }, ..Column::new(&name, ty) }
+    Column {
+        origin: Origin::Named { name: name.clone(), path: Vec::new() },
+        ..Column::new(&name, ty)
+    }
 }
 
 /// Folds the names as SQL does, so that they need no quotes, and numbers those that repeat.
 fn distinctly_named(mut columns: Vec<Column>) -> Vec<Column> {
-    let mut uses: HashMap<String, usize> = HashMap::new();
-    for column in &mut columns {
+    let mut taken = HashSet::new();
+    for column in columns.iter_mut().take(COLUMNS_MAX) {
         let folded = column.name.to_ascii_lowercase();
-        let cut = |bytes: usize| &folded[..folded.floor_char_boundary(bytes)];
-        let count = uses.entry(cut(NAME_BYTES_MAX).to_owned()).or_default();
-        *count += 1;
-        let suffix = if *count == 1 { String::new() } else { format!("_{count}") };
-        column.name = format!("{}{suffix}", cut(NAME_BYTES_MAX - suffix.len()));
+        let mut names = (1..).map(|count| {
+            let suffix = if count == 1 { String::new() } else { format!("_{count}") };
+            format!(
+                "{}{suffix}",
+                &folded[..folded.floor_char_boundary(NAME_BYTES_MAX - suffix.len())]
+            )
+        });
+        column.name = names.find(|name| taken.insert(name.clone())).unwrap_or_default();
     }
     columns
 }

@@ -41,6 +41,8 @@ pub struct TextFormat {
     pub first_row: Option<u64>,
     /// Whether the first row names the columns.
     pub has_header: bool,
+    /// Whether a row without any value, such as a spreadsheet saves, is left out.
+    pub skips_empty_rows: bool,
     /// A byte-order mark overrules it.
     pub encoding: &'static Encoding,
     /// `None` goes by each file's extension.
@@ -57,7 +59,8 @@ pub struct OptionNames {
     pub first_row: &'static str,
     pub encoding: &'static str,
     pub decimal_separator: &'static str,
-    /// These two have their values.
+    /// The rest have their values.
+    pub parquet: &'static str,
     pub gzip: &'static str,
     pub day_first: &'static str,
 }
@@ -73,6 +76,7 @@ impl TextFormat {
             escape: None,
             first_row: None,
             has_header: false,
+            skips_empty_rows: false,
             encoding: UTF_8,
             codec: None,
             dates,

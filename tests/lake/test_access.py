@@ -68,7 +68,10 @@ def test_permissions(db, folder):
         (read(url), [bulk]),
         (f"COPY INTO t FROM '{url}'", [bulk, "INSERT ON t"]),
         (f"CREATE EXTERNAL TABLE e2 (n int) {where.format('f')}", define),
-        (f"CREATE EXTERNAL TABLE e3 {where.format('out')} AS SELECT 1 AS n", [*define, bulk]),
+        (
+            f"CREATE EXTERNAL TABLE e3 {where.format('out')} AS SELECT 1 AS n",
+            [*define, "ADMINISTER BULK OPERATIONS"],
+        ),
         ("CREATE EXTERNAL FILE FORMAT f WITH (FORMAT_TYPE = PARQUET)", define[3:]),
         ("CREATE EXTERNAL DATA SOURCE s WITH (LOCATION = 's3://b')", ["CONTROL"]),
         ("CREATE DATABASE SCOPED CREDENTIAL c WITH IDENTITY = 'i', SECRET = 's'", ["CONTROL"]),
@@ -113,3 +116,15 @@ def test_secrets_are_nowhere(tmp_path):
     assert [
         path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
     ] == []
+
+
+def test_a_secret_in_a_procedure_is_not_shown(db):
+    db.run(
+        "CREATE PROCEDURE p AS COPY INTO t FROM 's3://b' WITH (CREDENTIAL = (IDENTITY = 'S3 Access Key', SECRET = 'a:hunter2'))"
+    )
+    for view in [
+        "sys.sql_modules",
+        "information_schema.routines WHERE routine_name = 'p'",
+        "pg_proc WHERE proname = 'p'",
+    ]:
+        assert "hunter2" not in str(db.rows(f"SELECT * FROM {view}"))

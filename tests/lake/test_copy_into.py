@@ -106,17 +106,19 @@ def test_date_orders(db, folder, order):
     assert db.rows("SELECT d, s::text FROM t") == [(date(2024, 2, 1), "2024-02-01 13:30:00")]
 
 
-def test_the_sessions_date_order_holds_unless_nothing_shows_it(db, folder):
-    db.run("CREATE TABLE t (d date)")
-    either = folder.write("either", "1/2/2024\n")
-    db.fails(f"COPY INTO t FROM '{either}'", "22007", "line 1", '"d"', "DATEFORMAT")
-    assert db.run(f"COPY INTO t FROM '{either}', '{folder.write('plain', '1/31/24')}'") == 2
-    db.run(f"SET DateStyle = 'ISO, DMY'; COPY INTO t FROM '{either}'")
-    assert db.rows("SELECT d::text FROM t ORDER BY 1") == [
-        ("2024-01-02",),
-        ("2024-01-31",),
-        ("2024-02-01",),
-    ]
+def test_the_sessions_date_order_holds_if_it_was_chosen_or_a_date_shows_it(db, folder):
+    db.run("CREATE TABLE t (d date); SET DateStyle = ISO")
+    either, plain = folder.write("either", "1/2/2024\n"), folder.write("plain", "1/3/24\n1/31/24")
+    db.fails(
+        f"COPY INTO t FROM '{plain}', '{either}'", "22007", 'either", line 1', '"d"', "DATEFORMAT"
+    )
+    db.run(f"COPY INTO t FROM '{plain}'")
+    db.run(f"SET DateStyle = 'ISO, MDY'; COPY INTO t FROM '{either}'")
+    db.run(f"SET DATEFORMAT dmy; COPY INTO t FROM '{either}'")
+    assert (
+        db.value("SELECT string_agg(to_char(d, 'MM-DD'), ' ' ORDER BY d) FROM t")
+        == "01-02 01-03 01-31 02-01"
+    )
 
 
 def test_identity(db, folder):

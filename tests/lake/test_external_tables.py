@@ -48,6 +48,11 @@ def test_date_formats(db, folder):
     assert db.value("SELECT t::text FROM e") == "2024-02-01 12:02:03.456+00"
     create(db, "t timestamptz")
     db.fails("SELECT * FROM e", "22007", "line 1", "DATE_FORMAT")
+    folder.write("d/f", "01/02/55\n")
+    create(db, "d date", "DATE_FORMAT = 'dd/MM/yy'")
+    assert db.value("SELECT d::text FROM e") == "1955-02-01"
+    create(db, "d date", "DATE_FORMAT = 'dd/MM/yyyy'")
+    db.fails("SELECT * FROM e", "22007")
 
 
 def test_compression(db, folder):

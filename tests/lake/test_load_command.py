@@ -45,7 +45,7 @@ def test_it_creates_the_table_and_then_appends(db, load):
     result = load({"a.csv": first}, "--table", 'public."My Table"')
     assert result.stdout == '1200002 rows loaded into public."My Table"\n', result.stderr
     assert "100%" in result.stderr
-    assert load({"b*.tsv": "DAY\tid\n2024-03-01\t3\n"}, "-t", '"My Table"').returncode == 0
+    assert load({"b*.tsv": "DAY\tid\n\t\n2024-03-01\t3\n"}, "-t", '"My Table"').returncode == 0
     query = 'SELECT * FROM "My Table" WHERE id <> 2 ORDER BY id'
     assert db.names(query) == ["id", 'odd "name");', "day"]
     assert db.rows(query) == [
@@ -59,6 +59,7 @@ def test_parquet(db, load, tmp_path):
     pq.write_table(pa.table({"n": [1], "b": [b"\\\x00"], "l": [[1]]}), tmp_path / "f.parquet")
     assert load({"f.parquet": None}, "-t", "t").returncode == 0
     assert db.rows("SELECT * FROM t") == [(1, b"\\\x00", "[1]")]
+    assert "--first-row" in load({"f.parquet": None}, "-t", "t", "--first-row=2").stderr
 
 
 def test_flags_and_their_hints(db, load):

@@ -138,3 +138,19 @@ def test_paths(db, folder):
         f"CREATE VIEW v AS SELECT r.filename() AS name, count(*) FROM {files} GROUP BY r.filename()"
     )
     assert db.rows("SELECT * FROM v ORDER BY 1") == [("m1.csv", 1), ("m2.csv", 1)]
+
+
+def test_what_would_be_misread(db, folder):
+    folder.write("commas", "1;2,5\n2;3,5\n")
+    db.fails(f"SELECT * FROM {rowset('commas')}", "22P04", "FIELDTERMINATOR = ';'")
+    folder.write("headed", "id,code\n1,12E3\n")
+    db.fails(
+        f"SELECT * FROM {rowset('headed', 'HEADER_ROW = TRUE, FIRSTROW = 2')}", "22P04", "FIRSTROW"
+    )
+    assert db.rows(f"SELECT * FROM {rowset('headed', 'HEADER_ROW = TRUE')}") == [(1, "12E3")]
+
+
+def test_whole_lines(db, folder):
+    folder.write("f", '{"a": 1, "b": 2}\n')
+    lines = rowset("f", "FIELDTERMINATOR = '0x0b', FIELDQUOTE = '0x0b'", "WITH (doc jsonb)")
+    assert db.value(f"SELECT doc ->> 'b' FROM {lines}") == "2"

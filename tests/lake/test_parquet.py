@@ -190,3 +190,23 @@ def test_damage_is_never_an_internal_error(db, folder):
             db.run(f"SELECT count(*), max(r::text) FROM {rowset('f')}")
         except db.connection.Error as error:
             assert error.sqlstate not in (None, "XX000"), error
+
+
+def test_nested_decimals_keep_their_digits(db, folder):
+    number = Decimal("12345678901234567890.123456789")
+    write(folder, "f", {"l": [[number]]})
+    columns = "WITH (l numeric(38,9)[], first numeric(38,9) '$.l[0]')"
+    assert db.rows(f"SELECT * FROM {rowset('f', columns)}") == [([number], number)]
+
+
+def test_a_table_that_is_created_loads_by_name(db, folder):
+    write(folder, "1", {"a": [1], "b": [2]})
+    write(folder, "2", {"B": [20], "a": [10]})
+    statement = (
+        f"COPY INTO t FROM '{folder.url}' WITH (FILE_TYPE = 'PARQUET', AUTO_CREATE_TABLE = 'ON')"
+    )
+    db.run(statement)
+    assert db.rows("SELECT * FROM t ORDER BY 1") == [(1, 2), (10, 20)]
+    write(folder, "3", {"a": [1], "c": [3]})
+    db.fails(statement, "22P04", '"c"')
+    db.fails(f"COPY INTO t FROM '{folder.url}'", "22P04", "FILE_TYPE = 'PARQUET'")

@@ -94,3 +94,19 @@ def test_with_a_decimal_comma_points_only_group_thousands(db, folder):
     assert db.rows("SELECT id, price FROM t") == [(1000, Decimal("-1234.50"))]
     for number in ["12.5", "0.125", "1,234.5"]:
         db.fails(f"COPY INTO t FROM '{folder.write('f', f'1;x;{number};')}' {options}", "22P02")
+
+
+@pytest.mark.parametrize(
+    ("contents", "option", "cure"),
+    [
+        (CLEAN, "ROWTERMINATOR = '0x0D0A'", "ROWTERMINATOR"),
+        (CLEAN.replace("\n", "\r"), "ROWTERMINATOR = '0x0A'", "ROWTERMINATOR"),
+        ("a,b\n1,2\n".encode("utf-16-be"), "ENCODING = 'UTF16'", "UTF-16BE"),
+    ],
+)
+def test_a_skipped_header_cannot_be_the_whole_file(db, folder, contents, option, cure):
+    db.fails(
+        f"COPY INTO t FROM '{folder.write('f', contents)}' WITH (FIRSTROW = 2, {option})",
+        "22P04",
+        cure,
+    )

@@ -3,19 +3,20 @@
 //! Where the types agree the array passes as it is. Otherwise each value is read from its text, as
 //! it would be from a CSV file: so 1.0 is an integer, and 1.5 is a bad row.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Scalar, StringViewArray};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null};
-use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use threescore_types::{
     ColumnBuilder, Result, SqlError, SqlType, TextStyle, TextWriter, Value, fit_text, parse_text,
     sql_error,
 };
 
 use super::natural::naturalize;
-use crate::{Column, Origin};
+use crate::Column;
 
 /// The rows whose values do not fit, and why. A row may be there twice.
 pub(super) type Faults = Vec<(usize, SqlError)>;
@@ -28,8 +29,8 @@ pub(super) fn convert(
     faults: &mut Faults,
 ) -> Result<ArrayRef> {
     let (mut array, mut from, to) = (naturalize(stored, natural, faults)?, natural, &column.ty);
-    if let Origin::Named { pointer: Some(pointer), .. } = &column.origin {
-        (array, from) = (pointed_at(&array, pointer), &SqlType::Text);
+    if let path @ [_, ..] = column.origin.path() {
+        (array, from) = (part_at(&array, path), &SqlType::Text);
     }
     let array = match as_it_is(&array, from, to) {
         Some(array) => array,
@@ -123,12 +124,14 @@ fn push(
     match (to.element(), from) {
         (Some(element), _)
             if text.starts_with('[')
-                && let Ok(Json::Array(items)) = serde_json::from_str(text) =>
+                && let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) =>
         {
             let item = |item| {
                 plain_text(item).map_or(Ok(Value::Null), |it| parse_text(&it, element, style))
             };
-            builder.push_value(&Value::List(items.iter().map(item).collect::<Result<_>>()?))
+            builder.push_value(&Value::List(
+                items.iter().map(|it| it.get()).map(item).collect::<Result<_>>()?,
+            ))
         }
         (_, SqlType::Numeric(_)) if to.is_integer() && text.contains('.') => {
             builder.push_text(text.trim_end_matches('0').trim_end_matches('.'), style)
@@ -140,19 +143,25 @@ fn push(
     }
 }
 
-fn plain_text(value: &Json) -> Option<String> {
-    match value {
-        Json::Null => None,
-        Json::String(text) => Some(text.clone()),
-        other => Some(other.to_string()),
-    }
+/// Of a JSON value. A number keeps all its digits.
+fn plain_text(json: &str) -> Option<String> {
+    serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned()))
 }
 
 /// NULL where a value has no such part.
-fn pointed_at(array: &ArrayRef, pointer: &str) -> ArrayRef {
+fn part_at(array: &ArrayRef, path: &[String]) -> ArrayRef {
+    fn step<'a>(json: &'a str, key: &str) -> Option<&'a str> {
+        let inner = match json.trim_start().starts_with('[') {
+            true => *serde_json::from_str::<Vec<&RawValue>>(json)
+                .ok()?
+                .get(key.parse::<usize>().ok()?)?,
+            false => *serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.get(key)?,
+        };
+        Some(inner.get())
+    }
     let part = |row: usize| {
-        let text = array.as_string_view_opt().filter(|it| it.is_valid(row))?.value(row);
-        plain_text(serde_json::from_str::<Json>(text).ok()?.pointer(pointer)?)
+        let json = array.as_string_view_opt().filter(|it| it.is_valid(row))?.value(row);
+        plain_text(path.iter().try_fold(json, |json, key| step(json, key))?)
     };
     Arc::new((0..array.len()).map(part).collect::<StringViewArray>())
 }

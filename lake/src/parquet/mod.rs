@@ -16,8 +16,8 @@ use self::convert::{Faults, convert};
 pub(crate) use self::footer::Footer;
 pub(crate) use self::natural::natural_type;
 use crate::listing::File;
-use crate::scan::{BadRow, Decoded, Layout, Part, Request, Slot, assemble, located};
-use crate::{Binding, Origin, runtime};
+use crate::scan::{BadRow, Decoded, Layout, Part, Request, Slot, assemble, located, place_of};
+use crate::{Binding, runtime};
 
 struct Source {
     request: Arc<Request>,
@@ -66,6 +66,15 @@ impl Source {
             )
             .detail(format!("They are taken in order: {}.", names.join(", "))));
         }
+        if binding == Binding::Declared {
+            let loaded: Vec<String> =
+                scan.columns.iter().filter_map(|it| it.name_in_file()).map(String::from).collect();
+            if let Some(name) = names.iter().find(|name| place_of(name, &loaded).is_none()) {
+                let message =
+                    format!("file \"{}\" has a column \"{name}\" that the first lacks", file.url());
+                return Err(sql_error!(BadCopyFileFormat, "{message}"));
+            }
+        }
         let fields = request.wanted.iter().filter_map(|place| match layout.slots[*place] {
             Slot::Field(field) => Some(field),
             _ => None,
@@ -78,8 +87,7 @@ impl Source {
     fn may_match(&self, group: usize, bound: &Bound) -> bool {
         let column = &self.request.scan.columns[bound.place];
         let Slot::Field(field) = self.layout.slots[bound.place] else { return true };
-        let is_whole_value = !matches!(column.origin, Origin::Named { pointer: Some(_), .. });
-        let extremes = (is_whole_value && column.default.is_null())
+        let extremes = (column.origin.path().is_empty() && column.default.is_null())
             .then(|| self.footer.extremes(group, field, &column.ty))
             .flatten();
         extremes.is_none_or(|(min, max): (Value, Value)| bound.admits(&min, &max))
@@ -137,7 +145,7 @@ impl Source {
             bad_rows,
             bytes: self.footer.bytes_before(first_row + rows as u64)
                 - self.footer.bytes_before(first_row),
-            dates: Default::default(),
+            dates: None,
         })
     }
 }

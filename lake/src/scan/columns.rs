@@ -23,10 +23,10 @@ pub enum Origin {
     Usual,
     /// Counted from 0.
     Field(usize),
-    /// A field by its name, and perhaps a JSON pointer into it.
+    /// A field by its name, and the keys or indexes that lead to a part of it.
     Named {
         name: String,
-        pointer: Option<String>,
+        path: Vec<String>,
     },
     /// The `key=value` folder of the column's name.
     Folder,
@@ -48,7 +48,7 @@ pub enum Binding {
     Choice,
     /// As `Choice`, for columns inferred from the first file: text files must all be like that one.
     Inferred,
-    /// As `Inferred`, when only the names were.
+    /// As `Inferred`, for a load: no file of any kind may have a field that would be lost.
     Declared,
 }
 
@@ -66,13 +66,23 @@ pub(crate) struct Layout {
     pub width: usize,
 }
 
+impl Origin {
+    /// Empty for a whole value.
+    pub fn path(&self) -> &[String] {
+        match self {
+            Self::Named { path, .. } => path,
+            _ => &[],
+        }
+    }
+}
+
 impl Column {
     pub fn new(name: &str, ty: SqlType) -> Self {
         let name = name.to_owned();
         Self { name, ty, origin: Origin::Usual, default: Value::Null, not_null: false }
     }
 
-    fn name_in_file(&self) -> Option<&str> {
+    pub(crate) fn name_in_file(&self) -> Option<&str> {
         match &self.origin {
             Origin::Usual => Some(&self.name),
             Origin::Named { name, .. } => Some(name),

@@ -1,5 +1,6 @@
 //! Bad rows: how many a statement bears, and the files that tell of them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -47,7 +48,8 @@ pub(crate) struct Decoded {
     pub bad_rows: Vec<BadRow>,
     /// The share of the file's size.
     pub bytes: u64,
-    pub dates: DateEvidence,
+    /// The file, with what its dates show.
+    pub dates: Option<(String, DateEvidence)>,
 }
 
 /// Puts where it happened before an error's message.
@@ -82,7 +84,7 @@ struct Counts {
     tried: u64,
     rejected: u64,
     first: Option<SqlError>,
-    dates: DateEvidence,
+    dates: BTreeMap<String, DateEvidence>,
 }
 
 impl RejectLimit {
@@ -114,12 +116,19 @@ impl Tally {
         verdict.map(|()| rows)
     }
 
-    fn count(&self, good: usize, bad_rows: &[BadRow], dates: DateEvidence) -> Result<()> {
+    fn count(
+        &self,
+        good: usize,
+        bad_rows: &[BadRow],
+        dates: Option<(String, DateEvidence)>,
+    ) -> Result<()> {
         let counts = &mut *self.counts.lock();
         let (tried, rejected) = (counts.tried, counts.rejected);
         counts.tried += (good + bad_rows.len()) as u64;
         counts.rejected += bad_rows.len() as u64;
-        counts.dates.merge(dates);
+        if let Some((file, evidence)) = dates {
+            counts.dates.entry(file).or_default().merge(evidence);
+        }
         counts.first = counts.first.take().or(bad_rows.first().map(|row| row.error.clone()));
         let option = self.rejects.option;
         match self.rejects.limit {
@@ -170,7 +179,7 @@ impl Tally {
     /// Called once every row has been tried.
     pub fn finish(&self, caller: &Caller) -> Result<()> {
         let Counts { rejected, first, dates, .. } = std::mem::take(&mut *self.counts.lock());
-        dates.settle()?;
+        dates.into_values().try_for_each(DateEvidence::settle)?;
         if let Some(first) = first {
             let rows = if rejected == 1 { "row was" } else { "rows were" };
             let notice = sql_error!(SuccessfulCompletion, "{rejected} {rows} rejected");

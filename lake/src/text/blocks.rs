@@ -67,6 +67,7 @@ impl<'a> TextFile<'a> {
 
     fn pass_preamble(&mut self) -> Result<bool> {
         let (mut to_skip, mut fields) = (self.format.first_row.unwrap_or(1) - 1, Vec::new());
+        let mut skipped_width = 0;
         while let Some(mut block) = self.next_block()? {
             let mut at = 0;
             let wants_header = |text: &Self| text.format.has_header && text.header.is_none();
@@ -84,10 +85,19 @@ impl<'a> TextFile<'a> {
                 {
                     return Err(located(error));
                 }
+                if self.has_ended
+                    && row.range.end == block.text.len()
+                    && !fields.iter().any(|it| it.is_quoted)
+                {
+                    hints::require_one_line(&block.text[at..], self.format).map_err(located)?;
+                }
                 if to_skip > 0 {
                     to_skip -= 1;
+                    skipped_width = fields.iter().filter(|it| !it.range.is_empty()).count();
                 } else if !is_blank(&block.text, &fields) {
-                    self.header = Some(self.names(&block.text, &fields).map_err(located)?);
+                    let names = self.names(&block.text, &fields).map_err(located)?;
+                    hints::require_header(&names, skipped_width, self.format).map_err(located)?;
+                    self.header = Some(names);
                 }
                 at = row.range.end;
             }

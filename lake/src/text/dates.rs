@@ -22,7 +22,7 @@ const PATTERN_PARTS: &[(&str, &str)] = &[
 pub enum Dates {
     /// Only those that start with the year.
     Iso,
-    /// Month first, if some date in the files shows that they are.
+    /// Month first, if some date in the same file shows that they are.
     Assumed,
     /// The letters `y`, `m` and `d`.
     Ordered([u8; 3]),
@@ -60,9 +60,9 @@ impl DateEvidence {
 }
 
 impl Dates {
-    pub fn of_session(order: DateOrder) -> Self {
+    pub fn in_order(order: DateOrder) -> Self {
         match order {
-            DateOrder::MonthFirst => Self::Assumed,
+            DateOrder::MonthFirst => Self::Ordered(*b"mdy"),
             DateOrder::DayFirst => Self::Ordered(*b"dmy"),
             DateOrder::YearFirst => Self::Ordered(*b"ymd"),
         }
@@ -106,7 +106,8 @@ impl Dates {
         let (order, (numbers, rest)) = match (self, numbers) {
             (Self::Pattern { written, strptime }, _) => {
                 // What CETAS writes is ISO, whatever the pattern.
-                let may_be_iso = starts_with_year && !strptime.starts_with("%Y-%d");
+                let may_be_iso =
+                    starts_with_year && text.contains('-') && !strptime.starts_with("%Y-%d");
                 let iso = by_pattern(strptime, text.trim()).map(Cow::Owned);
                 let iso = iso.or(may_be_iso.then_some(text.into()));
                 return Ok((iso.ok_or_else(|| mismatch(written))?, Showing::Nothing));
@@ -124,11 +125,7 @@ impl Dates {
             let order = String::from_utf8_lossy(order);
             bail!(DatetimeFieldOverflow, "\"{text}\" is not a date in the order {order}");
         }
-        let year = match part(b'y').len() {
-            ..=2 if year <= LAST_SHORT_YEAR => year + 2000,
-            ..=2 => year + 1900,
-            _ => year,
-        };
+        let year = if part(b'y').len() <= 2 { with_century(year) } else { year };
         let showing = match self {
             Self::Assumed if day > 12 => Showing::Confirms,
             Self::Assumed if day != month => Showing::EitherWay,
@@ -152,8 +149,18 @@ pub(super) fn leading_numbers(text: &str) -> Option<([&str; 3], &str)> {
 }
 
 fn by_pattern(strptime: &str, text: &str) -> Option<String> {
-    let parsed = BrokenDownTime::parse(strptime, text).ok()?;
+    let mut parsed = BrokenDownTime::parse(strptime, text).ok()?;
+    let year = parsed.year()?;
+    if strptime.contains("%y") {
+        parsed.set_year(Some(with_century(year as u32 % 100) as i16)).ok()?;
+    } else if !text.contains(&format!("{year:04}")) {
+        return None;
+    }
     let offset = parsed.offset().map_or(String::new(), |offset| offset.to_string());
     let zone = if strptime.ends_with('Z') { "Z" } else { &offset };
     Some(format!("{}{zone}", parsed.to_datetime().ok()?))
+}
+
+fn with_century(year: u32) -> u32 {
+    year + if year <= LAST_SHORT_YEAR { 2000 } else { 1900 }
 }

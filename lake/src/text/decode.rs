@@ -17,6 +17,7 @@ const RANGE_BYTES: u64 = 4 << 20;
 const RANGES_AHEAD: usize = 2;
 const BUFFER_BYTES: usize = 256 << 10;
 const GZIP_MARK: &[u8] = b"\x1f\x8b";
+const PARQUET_MARK: &[u8] = b"PAR1\x15";
 
 pub(super) struct Decoding {
     input: BufReader<Box<dyn Read + Send>>,
@@ -43,6 +44,10 @@ impl Decoding {
         if start.starts_with(GZIP_MARK) {
             return Err(sql_error!(BadCopyFileFormat, "it is compressed")
                 .hint(format!("Give {}.", format.names.gzip)));
+        }
+        if start.starts_with(PARQUET_MARK) {
+            return Err(sql_error!(BadCopyFileFormat, "it is Parquet, not text")
+                .hint(format!("Give {}.", format.names.parquet)));
         }
         let (encoding, mark_length) = Encoding::for_bom(start).unwrap_or((format.encoding, 0));
         input.consume(mark_length);

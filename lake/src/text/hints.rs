@@ -31,6 +31,33 @@ pub(super) fn runaway_quote(
     (syntax.lines_in(text[row.range.clone()].trim_ascii_end()) > 0).then(|| of_flaw(flaw, format))
 }
 
+/// Fails if a title or header that runs to the end of the file is really all of its rows.
+pub(super) fn require_one_line(row: &[u8], format: &TextFormat) -> Result<()> {
+    let text = String::from_utf8_lossy(row.trim_ascii());
+    let error = sql_error!(BadCopyFileFormat, "the first rows never end");
+    if text.contains(['\r', '\n']) {
+        return Err(error.hint("The file's lines end otherwise than ROWTERMINATOR says."));
+    }
+    // A line feed, with its two bytes swapped.
+    if text.contains('\u{0a00}') {
+        return Err(error.hint(format!("Give {}'UTF-16BE'.", format.names.encoding)));
+    }
+    Ok(())
+}
+
+/// Fails if the row that was skipped looks more like the header than this one does.
+pub(super) fn require_header(
+    names: &[String],
+    skipped_width: usize,
+    format: &TextFormat,
+) -> Result<()> {
+    if skipped_width == names.len() && names[0].parse::<f64>().is_ok() {
+        return Err(sql_error!(BadCopyFileFormat, "the header row starts with a number")
+            .hint(format!("Give the header's own line with {}N.", format.names.first_row)));
+    }
+    Ok(())
+}
+
 pub(super) fn of_flaw(flaw: Flaw, format: &TextFormat) -> SqlError {
     let error = match flaw {
         Flaw::UnclosedQuote => sql_error!(BadCopyFileFormat, "a quote is never closed"),
@@ -112,7 +139,11 @@ pub(super) fn for_value(
         _ if format.quote.is_none() && value.starts_with('"') => {
             Some(format!("If values are quoted, give {}'\"'.", names.quote))
         }
-        _ if ty.is_number() && is_numeral && value.contains(',') && !format.has_decimal_comma => {
+        _ if ty.is_number()
+            && is_numeral
+            && value.rfind(',') > value.rfind('.')
+            && !format.has_decimal_comma =>
+        {
             Some(format!("If the comma is a decimal one, give {}','.", names.decimal_separator))
         }
         _ if is_date && is_numeral => Some(for_dates(format)),

@@ -1,4 +1,4 @@
-//! Guesses columns from text. A guess never changes a value: what is doubtful stays text.
+//! Guesses columns from text. What is doubtful stays text.
 
 use std::sync::Arc;
 
@@ -27,6 +27,8 @@ enum Kind {
     Bool,
     Integer,
     Float,
+    /// With an exponent, so perhaps beyond a numeric.
+    Scientific,
     /// An integer of more digits than a double keeps.
     LongInteger,
     Numeric,
@@ -62,8 +64,13 @@ impl Kind {
             (true, false) => Self::Integer,
             (true, true) => Self::LongInteger,
             (false, true) if digits > NUMERIC_DIGITS_MAX => Self::Text,
-            (false, true) if !text.contains(['e', 'E']) => Self::Numeric,
-            (false, _) => Self::Float,
+            // 12E3 is likelier a code.
+            (false, _) if text.contains(['e', 'E']) && !unsigned.contains(['.', '+', '-']) => {
+                Self::Text
+            }
+            (false, _) if text.contains(['e', 'E']) => Self::Scientific,
+            (false, true) => Self::Numeric,
+            (false, false) => Self::Float,
         })
     }
 
@@ -89,6 +96,7 @@ impl Kind {
             (Float, LongInteger) => Numeric,
             (low, high) if low == high => high,
             (Unseen, high)
+            | (Integer | Float, high @ Scientific)
             | (Integer | Float | LongInteger, high @ (Float | LongInteger | Numeric))
             | (Date | Timestamp, high @ (Timestamp | Instant)) => high,
             _ => Text,
@@ -99,7 +107,7 @@ impl Kind {
         match self {
             Self::Bool => SqlType::Bool,
             Self::Integer | Self::LongInteger => SqlType::Int8,
-            Self::Float => SqlType::Float8,
+            Self::Float | Self::Scientific => SqlType::Float8,
             Self::Numeric => SqlType::Numeric(None),
             Self::Date => SqlType::Date,
             Self::Timestamp => SqlType::Timestamp(None),
@@ -172,7 +180,7 @@ pub(crate) fn infer(
         let is_alone =
             |name: &&String| header.iter().flatten().filter(|it| it == name).count() == 1;
         let origin = match named.filter(is_alone) {
-            Some(name) => Origin::Named { name: name.clone(), pointer: None },
+            Some(name) => Origin::Named { name: name.clone(), path: Vec::new() },
             None => Origin::Field(place),
         };
         let name = named.cloned().unwrap_or_else(|| format!("c{}", place + 1));
@@ -201,7 +209,11 @@ fn check_separator(
     };
     let is_quoted =
         text.header.is_none() && fields[0].is_quoted && fields[0].range.end + 3 >= line.len();
-    if let Some(hint) = hints::other_separator(&line, format, |fields| fields > text.width)
+    // In `1;2,5` the comma may be a decimal one.
+    let is_decimal = |around: &[u8]| around[0].is_ascii_digit() && around[2].is_ascii_digit();
+    let may_be_decimal = line.windows(3).filter(|it| it[1] == b',').all(is_decimal);
+    let least = if may_be_decimal { 1 } else { text.width };
+    if let Some(hint) = hints::other_separator(&line, format, |fields| fields > least)
         && !is_quoted
         && !format.is_field_end_given
     {

@@ -99,8 +99,12 @@ impl RowDecoder {
             if let Some(error) = hints::runaway_quote(text, &row, &self.syntax, &self.format) {
                 return Err(located(&error, place(&self.file, line), None));
             }
-            // With one field to a row, a blank line is how NULL is written.
-            if self.layout.width == 1 || !is_blank(text, &fields) {
+            let is_skipped = match self.format.skips_empty_rows {
+                true => is_blank(text, &fields) || fields.iter().all(|it| it.range.is_empty()),
+                // With one field to a row, a blank line is how NULL is written.
+                false => self.layout.width > 1 && is_blank(text, &fields),
+            };
+            if !is_skipped {
                 progress.lines.push(line as i64);
                 if let Err(error) = self.take_row(&mut progress, &row, &fields) {
                     progress.reject(error, &text[row.range.clone()]);
@@ -182,7 +186,13 @@ impl RowDecoder {
         };
         let is_name = |&(column, field): &(usize, usize)| {
             let name = self.column(column).name.as_bytes();
-            self.syntax.contents(text, &fields[field]).trim_ascii().eq_ignore_ascii_case(name)
+            // A single letter is as likely to be a value.
+            name.len() > 1
+                && self
+                    .syntax
+                    .contents(text, &fields[field])
+                    .trim_ascii()
+                    .eq_ignore_ascii_case(name)
         };
         let (error, column) = if row.flaw.is_some() || widths.0 != widths.1 {
             let hint = hints::for_width(line, widths, progress.early_line(), format);
@@ -198,7 +208,7 @@ impl RowDecoder {
             (hint.into_iter().fold(error, SqlError::hint), column_of(field))
         } else if format.first_row != Some(1)
             && !format.has_header
-            && !self.parsed.is_empty()
+            && self.parsed.len() > usize::from(progress.lines.len() > 1)
             && self.parsed.iter().all(is_name)
         {
             let error = sql_error!(InvalidTextRepresentation, "the row holds the columns' names");
@@ -222,6 +232,7 @@ impl RowDecoder {
         };
         let arrays = self.request.wanted.iter().map(array).collect::<Result<_>>()?;
         let rows = assemble(arrays, lines.len(), bad_rows.iter().map(|row| row.index))?;
+        let dates = (dates.is_confirmed || dates.doubt.is_some()).then(|| (self.file.url(), dates));
         Ok(Decoded { rows, bad_rows, bytes: block.stored_bytes, dates })
     }
 }

@@ -31,9 +31,15 @@ const FLAG_NAMES: OptionNames = OptionNames {
     first_row: "--first-row ",
     encoding: "--encoding ",
     decimal_separator: "--decimal-separator ",
+    parquet: "--format parquet",
     gzip: "the file a name that ends in .gz",
     day_first: "--date-order dmy",
 };
+
+#[rustfmt::skip]
+const TEXT_FLAGS: &[&str] = &[
+    "--delimiter", "--quote", "--no-header", "--first-row", "--encoding", "--date-order", "--decimal-separator",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum FileType {
@@ -108,7 +114,7 @@ impl Load {
             format,
             TextStyle { time_zone: Zone::parse(&zone)?, ..TextStyle::default() },
         )?;
-        let (columns, binding) = match existing_columns(client, &table).await? {
+        let (columns, binding) = match existing_columns(client, &table, !is_by_position).await? {
             Some(columns) if is_by_position => (columns, Binding::Position),
             Some(columns) => {
                 (matched(dataset.infer(Sampling::Start)?, &columns, &table)?, Binding::Declared)
@@ -122,7 +128,7 @@ impl Load {
                 let statement = format!("CREATE TABLE {table} ({list})");
                 eprintln!("{statement}");
                 client.batch_execute(&statement).await.map_err(failed)?;
-                (columns, Binding::Inferred)
+                (columns, Binding::Declared)
             }
         };
         let rejects = Rejects {
@@ -151,6 +157,10 @@ impl Load {
             FileType::Csv
         };
         if self.format.unwrap_or(by_name) == FileType::Parquet {
+            if std::env::args().any(|argument| TEXT_FLAGS.iter().any(|it| argument.starts_with(it)))
+            {
+                bail!(InvalidParameterValue, "Parquet takes none of {}", TEXT_FLAGS.join(", "));
+            }
             return Ok(Format::Parquet(Codec::None));
         }
         let dates = self.date_order.as_ref().map_or(Ok(Dates::Assumed), |it| Dates::ordered(it))?;
@@ -162,6 +172,7 @@ impl Load {
             quote: (!self.quote.is_empty()).then(|| mark("--quote", &self.quote)).transpose()?,
             first_row: self.first_row,
             has_header: !self.no_header,
+            skips_empty_rows: true,
             encoding: encoding_named(&self.encoding)?,
             has_decimal_comma: self.decimal_separator == ",",
             ..TextFormat::csv(dates, &FLAG_NAMES)
@@ -193,10 +204,15 @@ impl Load {
 }
 
 /// `None` if there is no such table.
-async fn existing_columns(client: &Client, table: &str) -> Result<Option<Vec<Column>>> {
+async fn existing_columns(
+    client: &Client,
+    table: &str,
+    with_identity: bool,
+) -> Result<Option<Vec<Column>>> {
     let query = "SELECT attname::text, atttypid, atttypmod, attnotnull FROM pg_catalog.pg_attribute
-        WHERE attrelid = to_regclass($1) AND attnum > 0 AND attgenerated = '' ORDER BY attnum";
-    let rows = client.query(query, &[&table]).await.map_err(failed)?;
+        WHERE attrelid = to_regclass($1) AND attnum > 0 AND attgenerated = ''
+        AND ($2 OR attidentity <> 'a') ORDER BY attnum";
+    let rows = client.query(query, &[&table, &with_identity]).await.map_err(failed)?;
     let columns = rows.iter().map(|row| {
         let ty =
             SqlType::from_oid(row.get(1)).map_or(SqlType::Text, |ty| ty.with_typmod(row.get(2)));

@@ -29,6 +29,7 @@ struct Settings {
     rejects: Rejects,
     /// What the rows of its files are called.
     row_noun: &'static str,
+    is_delta: bool,
     loads_identity: bool,
     creates_table: bool,
 }
@@ -38,14 +39,15 @@ pub async fn copy_into(
     copy: &CopyInto,
     source: &Source,
 ) -> Result<Outcome> {
-    let Settings { dataset, rejects, row_noun, loads_identity, creates_table } =
+    let Settings { dataset, rejects, row_noun, is_delta, loads_identity, creates_table } =
         settings(context, copy)?;
+    let found = (creates_table || is_delta).then(|| dataset.infer(Sampling::Start)).transpose()?;
     let environment = context.environment();
     if creates_table
         && find_relation(&QualifiedName::new(&copy.table, &environment)?, &environment)?.is_none()
     {
         let before = context.transaction.catalog();
-        let columns = dataset.infer(Sampling::Start)?.into_iter().map(|it| (it.name, it.ty));
+        let columns = found.iter().flatten().map(|it| (it.name.clone(), it.ty.clone()));
         ddl::create_table_of(context, &copy.table, columns)?;
         security::grant_defaults(context, &before)?;
     }
@@ -64,17 +66,16 @@ pub async fn copy_into(
             ..Column::new(&column.name, column.ty.clone())
         });
     }
+    let binding = match found {
+        Some(found) => bind_to(&mut columns, &found, creates_table).map(|()| Binding::Declared)?,
+        None => Binding::Position,
+    };
     let given: Vec<usize> = (0..columns.len()).collect();
     columns.push(Column { origin: Origin::FilePath, ..Column::new("file", SqlType::Text) });
     columns.push(Column { origin: Origin::Line, ..Column::new("line", SqlType::Int8) });
     let progress = Load::begin(context, inserter.table().id, "FILE");
-    let scan = Scan {
-        dataset: Arc::new(dataset),
-        columns: columns.into(),
-        binding: Binding::Position,
-        rejects,
-        progress,
-    };
+    let scan =
+        Scan { dataset: Arc::new(dataset), columns: columns.into(), binding, rejects, progress };
     let load = async {
         let mut batches = context.run(query_over(scan))?;
         while let Some(batch) = batches.try_next().await? {
@@ -99,8 +100,13 @@ fn settings(context: &StatementContext, copy: &CopyInto) -> Result<Settings> {
             places.format(named(&places.catalog, External::FILE_FORMAT, &name)?.id)?.0,
         )
     });
-    let format = formats::of_copy(&mut options, object.transpose()?, &context.functions().style)?;
+    let format = formats::of_copy(
+        &mut options,
+        object.transpose()?,
+        formats::session_dates(context.session()),
+    )?;
     let is_text = matches!(format, Format::Text(_));
+    let is_delta = matches!(format, Format::Delta);
     let credential = inline_credential(&mut options, "CREDENTIAL")?;
     let locations = copy.locations.iter().map(|url| places.at(url, credential.as_ref()));
     let locations = locations.collect::<Result<Vec<_>>>()?;
@@ -136,9 +142,33 @@ fn settings(context: &StatementContext, copy: &CopyInto) -> Result<Settings> {
         dataset,
         rejects,
         row_noun: if is_text { "line" } else { "row" },
+        is_delta,
         loads_identity,
         creates_table,
     })
+}
+
+/// Ties each column to one that was found by name, as the order within each file may differ.
+fn bind_to(columns: &mut [Column], found: &[Column], prefers_names: bool) -> Result<()> {
+    let namesake = |column: &Column| found.iter().find(|it| it.name == column.name);
+    let by_name = prefers_names && columns.iter().all(|it| namesake(it).is_some());
+    let count = columns.len();
+    for (place, column) in columns.iter_mut().enumerate() {
+        let source = match column.origin {
+            _ if by_name => namesake(column),
+            Origin::Field(field) => found.get(field),
+            _ => found.get(place).filter(|_| found.len() == count),
+        };
+        let Some(source) = source else {
+            bail!(
+                BadCopyFileFormat,
+                "the files have {} columns, which do not match those loaded",
+                found.len()
+            );
+        };
+        column.origin = source.origin.clone();
+    }
+    Ok(())
 }
 
 fn from_root(place: &Place, path: &str) -> Result<Place> {

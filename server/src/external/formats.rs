@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use threescore_lake::{Codec, Dates, Format, OptionNames, RowEnd, TextFormat, encoding_named};
-use threescore_types::{Result, SqlError, TextStyle, bail, parse_hex};
+use threescore_types::{Result, SqlError, bail, parse_hex};
 
 use super::Options;
+use crate::session::SessionState;
 
 /// As in Synapse.
 const FORMAT_FIRST_ROW_MAX: u64 = 15;
@@ -17,19 +18,34 @@ const COPY_NAMES: OptionNames = OptionNames {
     first_row: "FIRSTROW = ",
     encoding: "ENCODING = ",
     decimal_separator: "DECIMAL_SEPARATOR = ",
+    parquet: "FILE_TYPE = 'PARQUET'",
     gzip: "COMPRESSION = 'GZIP'",
     day_first: "DATEFORMAT = 'dmy'",
 };
-const ROWSET_NAMES: OptionNames =
-    OptionNames { encoding: "CODEPAGE = ", gzip: "DATA_COMPRESSION = 'GZIP'", ..COPY_NAMES };
+const ROWSET_NAMES: OptionNames = OptionNames {
+    encoding: "CODEPAGE = ",
+    parquet: "FORMAT = 'PARQUET'",
+    gzip: "DATA_COMPRESSION = 'GZIP'",
+    ..COPY_NAMES
+};
 const OBJECT_NAMES: OptionNames = OptionNames {
     field_end: "FIELD_TERMINATOR = ",
     quote: "STRING_DELIMITER = ",
     first_row: "FIRST_ROW = ",
+    parquet: "FORMAT_TYPE = PARQUET",
     gzip: "DATA_COMPRESSION = 'org.apache.hadoop.io.compress.GzipCodec'",
     day_first: "DATE_FORMAT = 'dd/MM/yyyy'",
     ..COPY_NAMES
 };
+
+pub(super) fn session_dates(session: &SessionState) -> Dates {
+    let settings = session.settings();
+    if settings.is_date_order_chosen {
+        Dates::in_order(settings.date_order)
+    } else {
+        Dates::Assumed
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -111,18 +127,16 @@ fn read_common(options: &mut Options, format: &mut TextFormat) -> Result<()> {
 }
 
 /// Those of COPY INTO and OPENROWSET.
-fn csv(
-    options: &mut Options,
-    names: &'static OptionNames,
-    style: &TextStyle,
-) -> Result<TextFormat> {
+fn csv(options: &mut Options, names: &'static OptionNames, dates: Dates) -> Result<TextFormat> {
     let order = options.text("DATEFORMAT")?;
-    let dates = order.map_or(Ok(Dates::of_session(style.date_order)), |it| Dates::ordered(&it))?;
+    let dates = order.map_or(Ok(dates), |it| Dates::ordered(&it))?;
     let mut format = TextFormat::csv(dates, names);
     read_common(options, &mut format)?;
     if format.quote.as_ref().is_some_and(|it| String::from_utf8_lossy(it).chars().count() > 1) {
         bail!(InvalidParameterValue, "FIELDQUOTE must be one character");
     }
+    // Synapse's way to read each line whole, as for JSON.
+    format.quote.take_if(|quote| *quote == b"\x0b" && format.field_end == b"\x0b");
     format.row_end = match options.text("ROWTERMINATOR")?.as_deref() {
         None | Some("\\n" | "\\r\\n" | "\n" | "\r\n") => RowEnd::AnyLine,
         Some(written) => match mark("ROWTERMINATOR", written)? {
@@ -156,7 +170,7 @@ pub fn checked(format: TextFormat) -> Result<Format> {
 pub(super) fn of_copy(
     options: &mut Options,
     object: Option<Format>,
-    style: &TextStyle,
+    dates: Dates,
 ) -> Result<Format> {
     let kind = match (kind(options, "FILE_TYPE", "CSV")?, object) {
         (Some(_), Some(_)) => bail!(SyntaxError, "FILE_TYPE and FILE_FORMAT cannot both be given"),
@@ -172,13 +186,13 @@ pub(super) fn of_copy(
     };
     let codec = codec(options, "COMPRESSION", kind)?;
     match kind {
-        Kind::Text => checked(TextFormat { codec, ..csv(options, &COPY_NAMES, style)? }),
+        Kind::Text => checked(TextFormat { codec, ..csv(options, &COPY_NAMES, dates)? }),
         Kind::Parquet => Ok(Format::Parquet(Codec::None)),
         Kind::Delta => Ok(Format::Delta),
     }
 }
 
-pub(super) fn of_rowset(options: &mut Options, style: &TextStyle) -> Result<Format> {
+pub(super) fn of_rowset(options: &mut Options, dates: Dates) -> Result<Format> {
     options.text("PARSER_VERSION")?;
     match kind(options, "FORMAT", "CSV")? {
         None => bail!(SyntaxError, "OPENROWSET needs FORMAT = 'CSV', 'PARQUET' or 'DELTA'"),
@@ -186,7 +200,7 @@ pub(super) fn of_rowset(options: &mut Options, style: &TextStyle) -> Result<Form
         Some(Kind::Delta) => return Ok(Format::Delta),
         Some(Kind::Text) => {}
     }
-    let mut format = csv(options, &ROWSET_NAMES, style)?;
+    let mut format = csv(options, &ROWSET_NAMES, dates)?;
     format.codec = codec(options, "DATA_COMPRESSION", Kind::Text)?;
     format.has_header = options.switch("HEADER_ROW")?;
     if options.choice("DATAFILETYPE", &[("char", false), ("widechar", true)])? == Some(true) {

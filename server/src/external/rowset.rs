@@ -25,7 +25,7 @@ pub fn open_rowset(
     let (places, functions) = (Places::of(viewpoint), environment.context());
     let mut options = Options::new("OPENROWSET", &rowset.options);
     options.refuse(&["ROWSET_OPTIONS", "FORMATFILE", "LASTROW"])?;
-    let format = formats::of_rowset(&mut options, &functions.style)?;
+    let format = formats::of_rowset(&mut options, formats::session_dates(&viewpoint.session))?;
     let is_text = matches!(format, Format::Text(_));
     let place = |source: &Option<String>, path: &str| match source {
         Some(name) => {
@@ -96,7 +96,7 @@ fn declared(column: &RowsetColumn, is_text: bool, environment: &dyn Environment)
             bail!(SyntaxError, "column \"{}\" has both a number and a path", column.name)
         }
     };
-    if is_text && matches!(origin, Origin::Named { pointer: Some(_), .. }) {
+    if is_text && !origin.path().is_empty() {
         return Err(SqlError::unsupported("a path into a field of a CSV file"));
     }
     let ty = column_type(&column.ty, environment)?;
@@ -106,7 +106,7 @@ fn declared(column: &RowsetColumn, is_text: bool, environment: &dyn Environment)
     Ok(Column { origin, ..Column::new(&column.name, ty) })
 }
 
-/// `$.a."b c"[2]` is the field `a`, and the JSON pointer `/b c/2` into it.
+/// `$.a."b c"[2]` is the field `a`, and the way to a part of it.
 fn json_origin(path: &str) -> Result<Origin> {
     let invalid =
         || sql_error!(InvalidParameterValue, "\"{path}\" is not a path such as $.name[0].name");
@@ -128,10 +128,8 @@ fn json_origin(path: &str) -> Result<Origin> {
         rest = after;
     }
     let (name, inside) = steps.split_first().ok_or_else(invalid)?;
-    let pointer: String =
-        inside.iter().map(|it| format!("/{}", it.replace('~', "~0").replace('/', "~1"))).collect();
     Ok(Origin::Named {
         name: (*name).to_owned(),
-        pointer: Some(pointer).filter(|it| !it.is_empty()),
+        path: inside.iter().map(|it| (*it).to_owned()).collect(),
     })
 }

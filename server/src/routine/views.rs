@@ -35,7 +35,7 @@ pub fn definition(scope: &Scope, id: Oid) -> Option<String> {
         let routine = catalog
             .routine(id)
             .filter(|_| may(Permission::ViewDefinition) || may(Permission::Alter));
-        return Some(routine?.sql.clone());
+        return Some(threescore_syntax::without_secrets(&routine?.sql).into_owned());
     };
     let schema = quote_identifier(&catalog.schema(view.schema)?.name);
     Some(format!("CREATE VIEW {schema}.{} AS {}", quote_identifier(&view.name), view.sql))

@@ -92,6 +92,12 @@ impl Settings {
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
         let name = key(name);
         let initial = Arc::clone(&self.initial);
+        let is_date_order_chosen = match value {
+            _ if name != "DateStyle" => None,
+            // Drivers ask for ISO, which names no order.
+            Some(style) => (!style.trim().eq_ignore_ascii_case("iso")).then_some(true),
+            None => Some(initial.is_date_order_chosen),
+        };
         let value = value.unwrap_or_else(|| initial.shown.get(&name).map_or("", String::as_str));
         let value = match definitions::find(&name) {
             // The half of it that the new value leaves out stays as it is.
@@ -110,9 +116,11 @@ impl Settings {
             modes.put(mode, &value);
             return self.change_modes(modes);
         }
-        Arc::make_mut(&mut self.state.current).put(&name, &value, &self.user)?;
-        if !local {
-            Arc::make_mut(&mut self.state.lasting).put(&name, &value, &self.user)?;
+        let lasting = (!local).then_some(&mut self.state.lasting);
+        for values in [&mut self.state.current].into_iter().chain(lasting).map(Arc::make_mut) {
+            values.put(&name, &value, &self.user)?;
+            values.is_date_order_chosen =
+                is_date_order_chosen.unwrap_or(values.is_date_order_chosen);
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ pub struct Values {
     pub(super) shown: BTreeMap<String, String>,
     pub time_zone: Zone,
     pub date_order: DateOrder,
+    /// Whether the session has asked for it, rather than been given the default.
+    pub is_date_order_chosen: bool,
     pub iso_intervals: bool,
     pub client_encoding: Encoding,
     pub extra_float_digits: i32,
@@ -82,6 +84,7 @@ impl Values {
             shown: BTreeMap::new(),
             time_zone: Zone::default(),
             date_order: DateOrder::default(),
+            is_date_order_chosen: false,
             iso_intervals: false,
             client_encoding: Encoding::default(),
             extra_float_digits: 0,

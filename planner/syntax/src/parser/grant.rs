@@ -30,6 +30,7 @@ const UNSUPPORTED_TARGETS: &[&str] =
 
 /// The first words of permissions. Any other word after GRANT names a role.
 const PERMISSION_WORDS: &[&str] = &[
+    "administer bulk",
     "administer database",
     "all",
     "alter",

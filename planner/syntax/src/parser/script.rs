@@ -28,7 +28,6 @@ const OPTIONS: &[&str] = &[
 /// Other options, each with the one value that says how Threescore always behaves.
 const FIXED_OPTIONS: &[(&str, &str)] = &[
     ("datefirst", "7"),
-    ("dateformat", "mdy"),
     ("fmtonly", "off"),
     ("implicit_transactions", "off"),
     ("language", "us_english"),
@@ -230,6 +229,11 @@ impl Reader<'_> {
         }
         if self.at("set") && OPTIONS.iter().any(|option| self.at_nth(1, option)) {
             return self.options();
+        }
+        if *self.peek_nth(2) != Token::Eq && !self.at_nth(2, "to") && self.eat("set dateformat") {
+            self.refuse("SET DATEFORMAT", &["ydm", "myd", "dym"])?;
+            let values = Some(vec![self.simple_value()?]);
+            return Ok(Statement::Set { name: "datestyle".to_owned(), values, local: false });
         }
         let fixed = FIXED_OPTIONS.iter().find(|(option, _)| self.at_nth(1, option));
         if let Some((option, value)) = fixed
