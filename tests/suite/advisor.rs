@@ -84,8 +84,16 @@ async fn narrow_filters_lead_to_an_order_unless_the_rows_have_it() {
             ))
             .await;
     }
+    let orders = "SELECT count(*) FROM sys.recommendations WHERE kind = 'ORDER'";
+    assert_eq!(client.value(orders).await, "1");
+    // The order would scatter the key that more queries join on.
+    for _ in 0..4 {
+        client.run("SELECT count(*) FROM t a JOIN t b USING (arrival)").await;
+    }
+    assert_eq!(client.value(orders).await, "0");
+    client.run("SELECT * FROM t WHERE scattered = 4").await;
     let commands = follow_advice(&client).await;
-    assert!(matches!(&commands[..], [only] if only.contains("ORDER (scattered)")), "{commands:?}");
+    assert!(commands.iter().any(|it| it.contains("ORDER (scattered)")), "{commands:?}");
 }
 
 const SALES: &str = "

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_storage::{Storage, Table};
 use threescore_types::{TextStyle, format_value, quote_identifier, quote_literal};
 
-use super::workload::{TABLE_ROWS_MIN, TableColumn};
+use super::workload::{TABLE_ROWS_MIN, TableColumn, Usage};
 use super::{Advisor, Recommendation, totals};
 
 /// So few partitions cost little, however small they are.
@@ -58,7 +58,9 @@ impl Advisor<'_> {
         }
         let filters = self.queries.iter().flat_map(|usage| &usage.narrow_filters);
         let filtered = totals(filters.filter(|(column, _)| column.table == table.id));
-        let often = filtered.into_iter().filter(|(_, (uses, _))| *uses >= ORDER_USES_MIN);
+        let often = filtered.into_iter().filter(|(column, (uses, _))| {
+            *uses >= ORDER_USES_MIN.max(self.hindered_by_order(*column))
+        });
         let scattered = often.filter(|(column, _)| self.is_scattered(table, *column) == Some(true));
         let (column, (uses, rows)) = scattered.max_by(|a, b| a.1.1.total_cmp(&b.1.1))?;
         let name = quote_identifier(&table.column(column.column)?.name);
@@ -76,6 +78,18 @@ impl Advisor<'_> {
             ),
             rows_affected: rows,
         })
+    }
+
+    /// The queries that join or group the table's rows without such a filter. Rows are usually loaded
+    /// in the order of their keys, and these slow down once the keys are scattered.
+    fn hindered_by_order(&self, column: TableColumn) -> usize {
+        let is_hindered = |usage: &&Arc<Usage>| {
+            let joined = usage.joins.iter().flat_map(|(sides, _)| sides);
+            let mut keys = joined.chain(usage.groupings.iter().map(|(key, _)| key));
+            keys.any(|key| key.table == column.table && *key != column)
+                && usage.narrow_filters.iter().all(|(filtered, _)| *filtered != column)
+        };
+        self.queries.iter().filter(is_hindered).count()
     }
 
     /// Whether some one value lies within the bounds of most chunks.
