@@ -5,6 +5,7 @@
 //! Sync is skipped.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -103,10 +104,13 @@ impl<'a, S: Session> Connection<'a, S> {
 
     /// Handles a message and says whether it succeeded, having told the client if not.
     async fn attempt(&mut self, message: Message) -> Result<bool> {
-        let work = AssertUnwindSafe(dispatch(&mut self.session, self.client, message))
-            .catch_unwind()
-            .map(|outcome| outcome.unwrap_or_else(|_| Err(panicked())));
-        let result = self.interrupt.guard(work).await;
+        let result = {
+            // Pinned first, as it is large and each wrapper would copy it.
+            let work = pin!(dispatch(&mut self.session, self.client, message));
+            let work = AssertUnwindSafe(work).catch_unwind();
+            let work = work.map(|outcome| outcome.unwrap_or_else(|_| Err(panicked())));
+            self.interrupt.guard(work).await
+        };
         self.interrupt.set_timeout(None);
         let Err(error) = result else { return Ok(true) };
         if self.client.channel.broken || self.interrupt.is_terminated() {
