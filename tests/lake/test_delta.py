@@ -42,7 +42,7 @@ def test_appends_deletes_updates_and_checkpoints(db, folder):
         CREATE EXTERNAL TABLE e (city text, n int) WITH (LOCATION = 'the table', DATA_SOURCE = here, FILE_FORMAT = delta)""")
     assert db.rows("SELECT * FROM e WHERE city = 'C'") == [("C", 4)]
     db.run("CREATE TABLE t (other int, place text)")
-    db.run(f"COPY INTO t (other 1, place 2) FROM 'file://{path}' WITH (FILE_FORMAT = delta)")
+    db.run(f"COPY INTO t (other 1, place 3) FROM 'file://{path}' WITH (FILE_FORMAT = delta)")
     assert db.rows("SELECT * FROM t ORDER BY 1") == [row[:2] for row in expected]
     DeltaTable(path).delete()
     assert db.rows("SELECT * FROM e") == db.rows(f"SELECT * FROM {ROWSET}") == []

@@ -82,8 +82,8 @@ def test_these_name_their_option(db, folder, contents, given, state, place, cure
 
 
 def test_a_header_is_not_taken_for_a_row_of_text(db, folder):
-    db.run("CREATE TABLE words (a text, b text)")
-    statement = f"COPY INTO words FROM '{folder.write('f', 'A,B')}'"
+    db.run("CREATE TABLE words (name text, city text)")
+    statement = f"COPY INTO words FROM '{folder.write('f', 'Name,City')}'"
     db.fails(statement, "22P02", "FIRSTROW = 2")
     assert db.run(statement + " WITH (FIRSTROW = 1)") == 1
 
