@@ -3,8 +3,8 @@
 #![no_main]
 
 use threescore_syntax::{
-    Ddl, Statement, parse, parse_name, parse_parameters, parse_routine, parse_script, parse_type,
-    split_batches, without_secrets,
+    Ddl, Statement, parse, parse_name, parse_parameters, parse_routine, parse_rowset, parse_script,
+    parse_type, split_batches, without_secrets,
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -18,5 +18,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     let _ = (parse_script(text), parse_parameters(text), parse_name(text), parse_type(text));
-    let _ = (split_batches(text), without_secrets(text));
+    let _ = (parse_rowset(text), split_batches(text), without_secrets(text));
 });
