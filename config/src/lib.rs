@@ -5,6 +5,7 @@
 
 mod external;
 mod security;
+mod workload;
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 pub use external::{Bucket, External, StorageAccount};
 pub use security::{Audit, Encryption, Firewall, Tokens};
+pub use workload::{Declaration, Log, LogFormat, Monitoring, Workload};
 
 /// Below this the caches and one modest query do not fit.
 const MEMORY_BYTES_MIN: u64 = 64 << 20;
@@ -43,6 +45,9 @@ pub struct Config {
     pub tokens: Option<Tokens>,
     pub encryption: Encryption,
     pub audit: Audit,
+    pub workload: Workload,
+    pub log: Log,
+    pub monitoring: Monitoring,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -59,7 +64,7 @@ impl Default for Server {
         Self {
             listen: "127.0.0.1:5460".to_owned(),
             data_dir: "threescore-data".into(),
-            max_connections: const { NonZeroUsize::new(200).unwrap() },
+            max_connections: const { NonZeroUsize::new(1024).unwrap() },
             login_timeout_seconds: const { NonZeroU32::new(30).unwrap() },
         }
     }
@@ -72,10 +77,18 @@ pub struct Tls {
     pub key: PathBuf,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Memory {
     limit: Option<ByteSize>,
+    /// For the spill files of all statements together.
+    pub spill_limit: ByteSize,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { limit: None, spill_limit: ByteSize::gib(256) }
+    }
 }
 
 impl Memory {

@@ -10,6 +10,7 @@ use threescore_exec::{BatchStream, Prepared};
 use threescore_functions::Context;
 use threescore_optimizer::{Level, optimize};
 use threescore_plan::Query;
+use threescore_resources::{Account, heap};
 use threescore_storage::{LockMode, Object, Oid, Reader, Transaction, Warehouse};
 use threescore_types::{Result, Severity, SqlError, sql_error};
 
@@ -18,12 +19,14 @@ use crate::materialized::answer_from_views;
 use crate::security::{Actor, Call, Rights, StatementSecurity};
 use crate::session::SessionState;
 use crate::statistics::Supplier;
+use crate::workload::{self, Admission, Launch};
 
 pub struct StatementContext {
     pub transaction: Transaction,
     pub parameters: Parameters,
     viewpoint: Arc<Viewpoint>,
     functions: Arc<Context>,
+    account: Arc<Account>,
     /// The plans that have run, while EXPLAIN ANALYZE wants them.
     recorded: Option<RefCell<Vec<Prepared>>>,
     /// For a statement of several parts: what they all read, and what those so far returned.
@@ -47,7 +50,10 @@ impl Outcome {
 impl StatementContext {
     pub fn new(viewpoint: Arc<Viewpoint>, functions: Context, parameters: Parameters) -> Self {
         let transaction = viewpoint.transaction.clone();
+        let SessionState { activity, server, .. } = &*viewpoint.session;
+        let account = activity.running().and_then(|request| request.progress().account.clone());
         Self {
+            account: account.unwrap_or_else(|| server.governor.exempt_account()),
             transaction,
             parameters,
             viewpoint,
@@ -116,15 +122,31 @@ impl StatementContext {
 
     /// Waits for a lock, up to `lock_timeout`. Names must be resolved again afterwards.
     pub async fn lock(&self, relation: Oid, mode: LockMode) -> Result<()> {
-        let limit = self.session().settings().lock_timeout;
-        let lock = self.transaction.lock(relation, mode);
-        let Some(limit) = limit else { return lock.await };
-        (tokio::time::timeout(limit, lock).await)
-            .map_err(|_| sql_error!(LockNotAvailable, "canceling statement due to lock timeout"))?
+        workload::wait_for_lock(&self.viewpoint, &self.account, relation, mode).await
+    }
+
+    pub fn account(&self) -> &Arc<Account> {
+        &self.account
+    }
+
+    /// Waits in the queue. The statement has its grant until the result is dropped.
+    pub async fn admit(&self) -> Result<Arc<Admission>> {
+        workload::admit(&self.viewpoint, &self.account, None).await
+    }
+
+    /// As `prepare`, for a query that is the whole statement, and so has yet to be admitted.
+    pub fn prepare_launch(&self, query: Query) -> Result<Launch> {
+        Ok(Launch {
+            prepared: self.prepare(query)?,
+            viewpoint: Arc::clone(&self.viewpoint),
+            account: Arc::clone(&self.account),
+            origin: self.session().activity.running(),
+        })
     }
 
     /// Takes a lock only if that needs no waiting.
     pub fn lock_now(&self, relation: Oid, mode: LockMode) -> Result<()> {
+        workload::identify(&self.viewpoint)?;
         self.transaction.lock(relation, mode).now_or_never().unwrap_or_else(|| {
             let catalog = self.transaction.catalog();
             let name = catalog.object(relation).map_or("", Object::name);
@@ -147,7 +169,7 @@ impl StatementContext {
         let statistics = Supplier { context: self, reader };
         let query = optimize(query, reader, &statistics, &self.functions, level)?;
         server.workload.note_plan(&query.plan, *database_id, reader);
-        let prepared = server.engine.prepare(query, reader, &self.functions)?;
+        let prepared = server.engine.prepare(query, reader, &self.functions, &self.account)?;
         let shows_moves = self.security().require_plan_visible().is_ok();
         activity.latest().inspect(|request| request.planned(&prepared, shows_moves));
         Ok(prepared)
@@ -166,7 +188,7 @@ impl StatementContext {
         }
         // A reader slower than the executor never waits, so nothing else would interrupt it.
         let interrupt = Arc::clone(&self.session().interrupt);
-        Ok(batches.map(move |batch| interrupt.check().and(batch)).boxed())
+        Ok(batches.map(move |batch| interrupt.check().and(heap::check()).and(batch)).boxed())
     }
 
     /// Keeps the plans that run from now on.
@@ -191,6 +213,6 @@ impl StatementContext {
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
-        self.session().interrupt.check()
+        self.session().interrupt.check().and(heap::check())
     }
 }

@@ -29,7 +29,7 @@ pub fn initialize(warehouse: &Warehouse, address: SocketAddr) -> Result<()> {
         }
     };
     if warehouse.database(DATABASE).is_none() {
-        warehouse.create_database(DATABASE, FIRST_LOGIN, None)?;
+        warehouse.create_database(DATABASE, FIRST_LOGIN, None, Default::default())?;
     }
     let host =
         if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };

@@ -15,6 +15,7 @@ mod environment;
 mod external;
 mod first_start;
 mod materialized;
+mod monitoring;
 mod plans;
 mod requests;
 mod result_cache;
@@ -27,16 +28,18 @@ mod settings;
 mod statistics;
 mod system;
 mod widths;
+mod workload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 use threescore_config::{Config, Overrides};
+use threescore_resources::heap::CountingAllocator;
 use threescore_types::{Result, sql_error};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// A SQL warehouse that speaks PostgreSQL's protocol.
 #[derive(Parser)]

@@ -1,6 +1,5 @@
 //! `threescore serve`: start, listen, and answer signals.
 
-use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,14 +12,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::background::Background;
 use crate::server::Server;
-use crate::{certificate, first_start};
+use crate::{certificate, first_start, monitoring};
 
 pub fn serve(config: Config) -> Result<()> {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+    monitoring::log::init(&config.log);
     raise_open_file_limit();
     let server = Arc::new(Server::open(config)?);
     // This thread does logins, cancel requests and signals, and never a statement's work.
@@ -51,7 +46,9 @@ async fn listen(server: Arc<Server>) -> Result<()> {
         decoy_key: first_start::decoy_key(&config.server.data_dir)?,
     };
     let listener = Listener::new(Arc::clone(&server), certificate::load(config)?, options);
+    monitoring::start(&server).await?;
     first_start::initialize(&server.warehouse, address)?;
+    server.governor.reload(&server.warehouse)?;
     if !address.ip().is_loopback() && server.gate.firewall.rules().is_empty() {
         tracing::warn!("there is no firewall rule, so only this machine can log in");
     }

@@ -1,13 +1,13 @@
 //! What all sessions share.
 
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use threescore_config::Config;
-use threescore_exec::Engine;
+use threescore_exec::{Engine, SpillDirectory};
+use threescore_resources::{heap, resident};
 use threescore_storage::{Options, Switches, Warehouse};
 use threescore_types::{Collation, CollationOrigin, Result, SqlError, datetime};
 use threescore_wire::{Attempt, Backend, Bearer, Challenge, Login};
@@ -19,8 +19,9 @@ use crate::requests::RequestLog;
 use crate::result_cache::ResultCache;
 use crate::security::{self, Audit, Gate};
 use crate::session::{Session, SessionState};
+use crate::workload::{Governor, Operations};
 
-/// Shares of `memory.limit`. What is left is for loads and for what nobody counts.
+/// Shares of `memory.limit`. What is left is for the result cache and for what nobody counts.
 const SEGMENT_CACHE_PERCENT: u64 = 40;
 const ROW_CACHE_PERCENT: u64 = 5;
 const QUERY_PERCENT: u64 = 45;
@@ -31,10 +32,12 @@ pub struct Server {
     pub engine: Engine,
     pub gate: Gate,
     pub audit: Audit,
-    pub threads: usize,
+    pub governor: Governor,
+    pub operations: Operations,
     pub requests: RequestLog,
     pub result_cache: ResultCache,
     pub view_definitions: Definitions,
+    /// What the advisor has seen.
     pub workload: Workload,
     pub recall: Recall,
     /// Microseconds since 1970.
@@ -65,9 +68,12 @@ impl Server {
         let percent_bytes = config.memory.limit_bytes() / 100;
         let warehouse = open_warehouse(&config)?;
         let (gate, audit) = (Gate::new(&config, &warehouse)?, Audit::new(&config)?);
-        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let spill_dir = config.server.data_dir.join("spill");
-        let engine = Engine::new(threads, (percent_bytes * QUERY_PERCENT) as usize, &spill_dir)?;
+        let engine = Engine::new(SpillDirectory::new(spill_dir, config.memory.spill_limit.0))?;
+        let query_bytes = (percent_bytes * QUERY_PERCENT) as usize;
+        let governor = Governor::new(&config.workload, query_bytes, &warehouse)?;
+        heap::set_limit(config.memory.limit_bytes() as usize);
+        resident::watch(config.memory.limit_bytes() as usize)?;
         Ok(Self {
             requests: RequestLog::default(),
             result_cache: ResultCache::new(&config),
@@ -79,7 +85,8 @@ impl Server {
             engine,
             gate,
             audit,
-            threads,
+            governor,
+            operations: Operations::default(),
             started: datetime::now(),
             address: OnceLock::new(),
             sessions: Mutex::default(),

@@ -18,7 +18,9 @@ use crate::rows::{Contents, Files, SegmentCache};
 use crate::sequences::Sequences;
 use crate::statistics_objects::StatisticsObjects;
 use crate::store::{Counter, Store, StoreBudget};
-use crate::transaction::{Locks, MergedStatistics, Replicas, Transaction, TransactionId};
+use crate::transaction::{
+    LockListing, Locks, MergedStatistics, Replicas, Transaction, TransactionId,
+};
 use crate::{mover, recovery};
 
 const OID_COUNTER: u32 = 0;
@@ -32,6 +34,8 @@ pub(crate) struct Resources {
     pub segments: SegmentCache,
     pub run_bytes_max: usize,
     pub mover: mover::Requests,
+    /// Whether any database has.
+    pub has_failed: Arc<AtomicBool>,
 }
 
 /// The whole database after some commit.
@@ -76,6 +80,7 @@ pub struct Database {
     pub(crate) run_bytes_max: usize,
     /// Whether a sync of the log has failed.
     pub(crate) has_failed: AtomicBool,
+    any_has_failed: Arc<AtomicBool>,
     /// The last version in the log. Commits take turns by locking it.
     pub(crate) logged: Mutex<Arc<Version>>,
     /// The last durable version, which is what a snapshot is.
@@ -123,6 +128,7 @@ impl Database {
             replicas: Replicas::default(),
             statistics: moka::sync::Cache::new(STATISTICS_CACHED_MAX),
             has_failed: AtomicBool::new(false),
+            any_has_failed: Arc::clone(&resources.has_failed),
             run_bytes_max: resources.run_bytes_max,
             logged: Mutex::new(version.clone()),
             published: RwLock::new(version),
@@ -138,6 +144,11 @@ impl Database {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Those that are held, and those that are awaited.
+    pub fn locks(&self) -> Vec<LockListing> {
+        self.locks.list()
     }
 
     /// Counted since the database was opened.
@@ -172,6 +183,11 @@ impl Database {
             drop(published);
             drop(previous);
         }
+    }
+
+    pub(crate) fn mark_failed(&self) {
+        self.has_failed.store(true, Ordering::Release);
+        self.any_has_failed.store(true, Ordering::Release);
     }
 
     pub(crate) fn new_oid(&self) -> Result<Oid> {

@@ -23,6 +23,7 @@ mod statistics_objects;
 mod store;
 mod transaction;
 mod warehouse;
+mod workload;
 
 pub use catalog::*;
 pub use database::{Connection, Database};
@@ -40,7 +41,8 @@ pub use statistics_objects::{
     ValueTest,
 };
 pub use transaction::{
-    ChangedRows, Interrupt, Isolation, KeyHolder, LockMode, Reader, RowChanges, Savepoint,
-    Transaction, Writer,
+    Asker, ChangedRows, Interrupt, Isolation, KeyHolder, LockListing, LockMode, Reader, RowChanges,
+    Savepoint, Transaction, Writer,
 };
 pub use warehouse::{DatabaseInfo, MASTER, Options, ServerRecord, Switches, Warehouse};
+pub use workload::{Importance, WorkloadClassifier, WorkloadGroup, WorkloadSettings};

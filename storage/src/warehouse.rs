@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ use crate::logins::{Login, LoginChanges, Logins};
 use crate::mover;
 use crate::rows::SegmentCache;
 use crate::store::StoreBudget;
+use crate::workload::WorkloadSettings;
 
 pub const MASTER: &str = "master";
 /// Where PostgreSQL's tools connect when they are given no database.
@@ -84,6 +86,8 @@ pub struct DatabaseInfo {
     pub threat_detection: bool,
     #[serde(default)]
     pub switches: Switches,
+    #[serde(default)]
+    pub workload: WorkloadSettings,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -125,6 +129,7 @@ impl Warehouse {
             run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
                 as usize,
             mover: mover::Requests::new(options.quiet_time),
+            has_failed: Arc::default(),
         };
         let folder = directory.database(MASTER_ID);
         if !directory.is_formatted()? {
@@ -151,6 +156,7 @@ impl Warehouse {
             created: None,
             collation: None,
             switches: Switches::default(),
+            workload: WorkloadSettings::default(),
         });
         for id in directory.database_folders()? {
             if databases.values().all(|database| database.id != id) {
@@ -284,7 +290,13 @@ impl Warehouse {
         self.databases.read().get(if name == MASTER_ALIAS { MASTER } else { name }).cloned()
     }
 
-    pub fn create_database(&self, name: &str, owner: Oid, collation: Option<String>) -> Result<()> {
+    pub fn create_database(
+        &self,
+        name: &str,
+        owner: Oid,
+        collation: Option<String>,
+        workload: WorkloadSettings,
+    ) -> Result<()> {
         let _turn = self.open.lock();
         if self.database(name).is_some() {
             bail!(DuplicateDatabase, "database \"{name}\" already exists");
@@ -301,6 +313,7 @@ impl Warehouse {
             switches: self.new_switches,
             created: Some(threescore_types::datetime::now()),
             collation,
+            workload,
         })
     }
 
@@ -343,6 +356,16 @@ impl Warehouse {
         let mut database = self.existing(name)?;
         edit(&mut database);
         self.put_database(database)
+    }
+
+    /// What the segment cache holds, and the most that it may.
+    pub fn segment_cache_bytes(&self) -> (u64, u64) {
+        (self.resources.segments.used_bytes(), self.resources.segments.capacity_bytes())
+    }
+
+    /// Whether some database takes no more commits, because its log could not be synced.
+    pub fn has_failed(&self) -> bool {
+        self.resources.has_failed.load(Ordering::Relaxed)
     }
 
     /// The names of those that have been used since the start.

@@ -111,6 +111,10 @@ impl Server {
         self.process.as_mut().is_some_and(|process| matches!(process.try_wait(), Ok(None)))
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.process.as_ref().expect("the server is running").id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         let process = self.process.as_ref().expect("the server is running");
         kill_process(Pid::from_child(process), signal).expect("the server takes signals");

@@ -65,7 +65,7 @@ fn mistakes_in_the_configuration_are_named() {
 #[tokio::test]
 async fn example_configuration_is_valid() {
     let server = Server::with_config(include_str!("../../config/threescore.toml"));
-    assert_eq!(server.connect().await.value("SHOW max_connections").await, "200");
+    assert_eq!(server.connect().await.value("SHOW max_connections").await, "1024");
 }
 
 #[tokio::test]

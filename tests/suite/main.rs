@@ -24,3 +24,4 @@ mod sql_client;
 mod statistics;
 mod tls;
 mod tsql;
+mod workload;

@@ -27,6 +27,7 @@ pub struct Interrupt {
     client_is_gone: AtomicBool,
     /// Counted from `origin`.
     deadline_micros: AtomicU64,
+    group_deadline_micros: AtomicU64,
     origin: Instant,
     waker: AtomicWaker,
 }
@@ -38,6 +39,7 @@ impl Interrupt {
             terminated: AtomicBool::new(false),
             client_is_gone: AtomicBool::new(false),
             deadline_micros: AtomicU64::new(NO_DEADLINE),
+            group_deadline_micros: AtomicU64::new(NO_DEADLINE),
             origin: Instant::now(),
             waker: AtomicWaker::new(),
         }
@@ -63,8 +65,16 @@ impl Interrupt {
 
     /// Gives the statement that starts now so long to run.
     pub fn set_timeout(&self, timeout: Option<Duration>) {
-        let deadline = timeout.map(|timeout| (self.origin.elapsed() + timeout).as_micros() as u64);
-        self.deadline_micros.store(deadline.unwrap_or(NO_DEADLINE), Relaxed);
+        self.deadline_micros.store(self.micros_after(timeout), Relaxed);
+    }
+
+    /// As `set_timeout`, for the limit of the statement's workload group. The earlier one holds.
+    pub fn set_group_timeout(&self, timeout: Option<Duration>) {
+        self.group_deadline_micros.store(self.micros_after(timeout), Relaxed);
+    }
+
+    fn micros_after(&self, timeout: Option<Duration>) -> u64 {
+        timeout.map_or(NO_DEADLINE, |it| (self.origin.elapsed() + it).as_micros() as u64 + 1)
     }
 
     /// Fails if the statement should stop.
@@ -80,6 +90,9 @@ impl Interrupt {
             bail!(QueryCanceled, "canceling statement due to user request");
         }
         if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            if self.group_deadline_micros.load(Relaxed) < self.deadline_micros.load(Relaxed) {
+                bail!(QueryCanceled, "canceling statement due to its workload group's timeout");
+            }
             bail!(QueryCanceled, "canceling statement due to statement timeout");
         }
         Ok(())
@@ -101,10 +114,12 @@ impl Interrupt {
     pub(crate) fn set_idle(&self) {
         self.activity.store(IDLE, Relaxed);
         self.set_timeout(None);
+        self.set_group_timeout(None);
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let micros = self.deadline_micros.load(Relaxed);
+        let micros =
+            self.deadline_micros.load(Relaxed).min(self.group_deadline_micros.load(Relaxed));
         (micros != NO_DEADLINE).then(|| self.origin + Duration::from_micros(micros))
     }
 

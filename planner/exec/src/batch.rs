@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    make_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use threescore_resources::heap;
 use threescore_types::Result;
 
 /// Rows in a full batch: few enough for a pipeline's columns to stay in the CPU's cache.
@@ -89,6 +91,38 @@ pub fn concat(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<RecordBatch
     assemble(schema, columns, batches.iter().map(RecordBatch::num_rows).sum())
 }
 
+/// Copies text out of the large buffers that it shares, which it would keep alive or take to disk.
+pub fn own_text(rows: &RecordBatch) -> Result<RecordBatch> {
+    let columns = rows.columns().iter().map(with_own_text).collect::<Result<_>>()?;
+    assemble(rows.schema_ref(), columns, rows.num_rows())
+}
+
+fn with_own_text(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::List(_) | DataType::Struct(_) => {
+            // A slice still has all the elements of the lists around it.
+            let whole = take(array, &UInt32Array::from_iter_values(0..array.len() as u32))?;
+            let data = whole.to_data();
+            let own = |child: &_| Ok(with_own_text(&make_array(Clone::clone(child)))?.to_data());
+            let children = data.child_data().iter().map(own).collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => array.clone(),
+    })
+}
+
+/// Readies rows to be held for long. Sharing the segment cache's text costs nothing until memory is
+/// short, when it would keep alive what the cache has let go.
+pub fn to_keep(rows: RecordBatch) -> Result<RecordBatch> {
+    if heap::is_short() { own_text(&rows) } else { Ok(rows) }
+}
+
+pub fn arrays_to_keep(arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    if heap::is_short() { arrays.iter().map(with_own_text).collect() } else { Ok(arrays) }
+}
+
 /// Cuts a large batch into ordinary ones, without copying.
 pub fn split(batch: RecordBatch) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
     let rows = batch.num_rows();
@@ -114,17 +148,24 @@ pub fn positions(bits: &BooleanBuffer) -> UInt32Array {
 /// The bytes that these rows occupy. Slices and text share buffers, often with the segment cache,
 /// so the buffers' own sizes would count the same memory many times.
 pub fn size_bytes(arrays: &[ArrayRef]) -> usize {
-    let size = |array: &ArrayRef| match (
-        array.data_type().primitive_width(),
-        array.as_string_view_opt(),
-    ) {
-        (Some(width), _) => width * array.len(),
-        (_, Some(text)) if text.data_buffers().is_empty() => size_of::<u128>() * text.len(),
-        (_, Some(text)) => size_of::<u128>() * text.len() + text.total_buffer_bytes_used(),
-        _ => array
-            .to_data()
-            .get_slice_memory_size()
-            .unwrap_or_else(|_| array.get_array_memory_size()),
-    };
-    arrays.iter().map(size).sum()
+    arrays.iter().map(|array| array_bytes(array)).sum()
+}
+
+fn array_bytes(array: &dyn Array) -> usize {
+    let views = size_of::<u128>() * array.len();
+    match array.data_type() {
+        DataType::Utf8View if array.as_string_view().data_buffers().is_empty() => views,
+        DataType::Utf8View => views + array.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => views + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Struct(_) => size_bytes(array.as_struct().columns()),
+        DataType::List(_) => {
+            let (lists, ends) = (array.as_list::<i32>(), array.as_list::<i32>().value_offsets());
+            let (first, last) = (ends[0] as usize, ends[lists.len()] as usize);
+            size_of_val(ends) + array_bytes(&lists.values().slice(first, last - first))
+        }
+        other => match other.primitive_width() {
+            Some(width) => width * array.len(),
+            None => array.to_data().get_slice_memory_size().unwrap_or(views),
+        },
+    }
 }

@@ -1,8 +1,6 @@
 //! The threads and memory that all queries share, and the way in for one query.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion_execution::config::SessionConfig;
@@ -11,6 +9,8 @@ use datafusion_execution::{DiskManager, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 use threescore_functions::{Context, from_datafusion};
 use threescore_plan::{Columns, Expr, Node, Plan, Query};
+use threescore_resources::Account;
+use threescore_resources::cpu::{self, Niceness};
 use threescore_storage::Reader;
 use threescore_types::Result;
 
@@ -20,6 +20,9 @@ use crate::step::{BatchStream, Run, Step};
 use crate::trace::{self, Movement};
 use crate::{explain, lanes, lower};
 
+/// Turns keep the busy threads to one for each core. The rest are for urgent lanes, and for those that
+/// have stepped aside.
+const SPARE_THREADS: usize = 6;
 /// Streams nest as deeply as plans do. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 256 << 20;
 /// With more, a sort that has spilled can run out of memory in its last merge.
@@ -30,22 +33,24 @@ pub struct Engine {
     runtime: Option<tokio::runtime::Runtime>,
     handle: tokio::runtime::Handle,
     task: Arc<TaskContext>,
-    threads: usize,
+    spills: Arc<SpillDirectory>,
 }
 
 impl Engine {
-    pub fn new(threads: usize, memory_bytes: usize, spill_directory: &Path) -> Result<Self> {
+    pub fn new(spills: SpillDirectory) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
+            .worker_threads(cpu::cores() + SPARE_THREADS)
             .thread_name("query")
+            .on_thread_start(|| Niceness::Queries.apply_to_thread())
             .thread_stack_size(STACK_BYTES)
             // Lanes run for whole time slices, so new queries must be looked for after each.
             .global_queue_interval(2)
             .build()?;
-        let spills = Arc::new(SpillDirectory(spill_directory.to_owned()));
+        let spills = Arc::new(spills);
         let environment = RuntimeEnvBuilder::new()
-            .with_memory_limit(memory_bytes, 1.0)
-            .with_disk_manager_builder(DiskManager::builder().with_temp_file_factory(spills))
+            .with_disk_manager_builder(
+                DiskManager::builder().with_temp_file_factory(spills.clone()),
+            )
             .with_max_spill_merge_fan_in(SPILL_MERGE_FILES_MAX)
             .build_arc()
             .map_err(from_datafusion)?;
@@ -56,8 +61,13 @@ impl Engine {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             task: Arc::new(task),
-            threads,
+            spills,
         })
+    }
+
+    /// What the spill files take now.
+    pub fn spilled_bytes(&self) -> u64 {
+        self.spills.used_bytes()
     }
 
     /// Lowers an optimized query. Nothing runs yet.
@@ -66,13 +76,18 @@ impl Engine {
         query: Query,
         reader: &Reader,
         functions: &Arc<Context>,
+        account: &Arc<Account>,
     ) -> Result<Prepared> {
         let run = Arc::new(Run {
             functions: Arc::new(Context { abandoned: Arc::default(), ..Context::clone(functions) }),
             task: self.task.clone(),
             runtime: self.handle.clone(),
-            threads: self.threads,
-            scanned_rows: AtomicUsize::new(0),
+            account: Arc::clone(account),
+            spills: Arc::clone(&self.spills),
+            threads: cpu::cores(),
+            reads_data: Default::default(),
+            scanned_rows: Default::default(),
+            spilled_bytes: Default::default(),
         });
         let is_simple = is_brief(&query.plan);
         let columns = Arc::new(query.columns);
@@ -131,13 +146,22 @@ impl Prepared {
         Ok(batches.map_err(screen).boxed())
     }
 
+    /// Whether it reads a table or files, and not only constants and system views.
+    pub fn reads_data(&self) -> bool {
+        self.root.run.reads_data.load(Relaxed)
+    }
+
     pub fn movements(&self) -> Vec<Movement> {
         trace::movements(&self.root.report, &self.columns)
     }
 
     /// The plan as EXPLAIN prints it; when `analyzed`, with what each step did.
     pub fn explain(&self, analyzed: bool) -> Vec<String> {
-        explain::lines(&self.root.report, &self.columns, &self.root.run.functions, analyzed)
+        let Step { report, run, .. } = &self.root;
+        let mut lines = explain::lines(report, &self.columns, &run.functions, analyzed);
+        let spilled = run.spilled_bytes.load(Relaxed);
+        lines.extend((spilled > 0).then(|| format!("  Spilled: {} kB", spilled.div_ceil(1024))));
+        lines
     }
 }
 

@@ -1,4 +1,6 @@
 //! Runs a step on every core. A *lane* is one core's stream: it takes whichever partition is next.
+//!
+//! Lanes pause by the clock, in their turns, so Tokio's own budget is turned off for them.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -10,11 +12,11 @@ use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use threescore_types::{Result, SqlError};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, unconstrained};
 
 use crate::batch;
 use crate::memory::Reservation;
-use crate::step::{BatchStream, Step};
+use crate::step::{BatchStream, Run, Step};
 
 /// For each lane, the partitions that it will take.
 pub fn partition_queues(step: &Step) -> Vec<impl Iterator<Item = usize> + Send + use<>> {
@@ -36,6 +38,7 @@ pub fn lanes(step: &Step) -> Vec<BatchStream> {
 
 /// Runs the jobs side by side. The first failure stops the rest.
 pub async fn in_parallel<T: Send + 'static>(
+    run: &Run,
     mut jobs: Vec<impl Future<Output = Result<T>> + Send + 'static>,
 ) -> Result<Vec<T>> {
     if jobs.len() == 1
@@ -43,7 +46,8 @@ pub async fn in_parallel<T: Send + 'static>(
     {
         return Ok(vec![only.await?]);
     }
-    let mut tasks: JoinSet<_> = jobs.into_iter().collect();
+    let mut tasks: JoinSet<_> =
+        jobs.into_iter().map(|job| run.account.clone().govern(unconstrained(job))).collect();
     let mut results = Vec::new();
     while let Some(result) = tasks.join_next().await {
         results.push(result.map_err(SqlError::internal)??);
@@ -53,9 +57,14 @@ pub async fn in_parallel<T: Send + 'static>(
 
 /// All of a step's rows as one stream, which any thread may poll. Dropping it ends the lanes.
 pub fn gather(step: &Step) -> BatchStream {
-    let (sender, mut receiver) = mpsc::channel(2 * step.run.threads);
+    spawn_all(&step.run, lanes(step))
+}
+
+/// Runs each stream as a task of its own, and gives their batches as they come.
+pub fn spawn_all(run: &Run, lanes: Vec<BatchStream>) -> BatchStream {
+    let (sender, mut receiver) = mpsc::channel(2 * lanes.len().max(1));
     let mut tasks = JoinSet::new();
-    for lane in lanes(step) {
+    for lane in lanes {
         let sender = sender.clone();
         let mut lane = AssertUnwindSafe(lane).catch_unwind();
         let forward = async move {
@@ -67,7 +76,7 @@ pub fn gather(step: &Step) -> BatchStream {
                 }
             }
         };
-        tasks.spawn_on(forward, &step.run.runtime);
+        tasks.spawn_on(run.account.clone().govern(unconstrained(forward)), &run.runtime);
     }
     stream::poll_fn(move |context| {
         let _owned_by_the_stream = &tasks;
@@ -76,32 +85,51 @@ pub fn gather(step: &Step) -> BatchStream {
     .boxed()
 }
 
-pub async fn collect(batches: BatchStream, memory: &Reservation) -> Result<Vec<RecordBatch>> {
-    let count = |batch: RecordBatch| {
-        future::ready(memory.grow(batch::size_bytes(batch.columns())).map(|()| batch))
-    };
-    batches.and_then(count).try_collect().await
-}
-
-/// Every partition's batches, in partition order.
-pub async fn collect_partitions(
+/// What `consume` makes of each of a step's partitions, in their order.
+pub async fn map_partitions<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
     step: &Step,
-    memory: &Arc<Reservation>,
-) -> Result<Vec<Vec<RecordBatch>>> {
+    consume: impl Fn(BatchStream) -> F + Clone + Send + 'static,
+) -> Result<Vec<T>> {
     let lane = |queue| {
-        let (step, memory) = (step.clone(), memory.clone());
+        let (step, consume) = (step.clone(), consume.clone());
         async move {
             let mut done = Vec::new();
             for partition in queue {
-                done.push((partition, collect(step.stream(partition), &memory).await?));
+                let consumed = consume(step.stream(partition));
+                done.push((partition, consumed.await?));
             }
             Ok(done)
         }
     };
-    let done = in_parallel(partition_queues(step).into_iter().map(lane).collect()).await?;
-    let mut done: Vec<(usize, _)> = done.into_iter().flatten().collect();
+    let jobs = partition_queues(step).into_iter().map(lane).collect();
+    let mut done: Vec<(usize, T)> =
+        in_parallel(&step.run, jobs).await?.into_iter().flatten().collect();
     done.sort_unstable_by_key(|(partition, _)| *partition);
-    Ok(done.into_iter().map(|(_, batches)| batches).collect())
+    Ok(done.into_iter().map(|(_, result)| result).collect())
+}
+
+pub enum Collected {
+    Whole(Vec<RecordBatch>),
+    /// All the rows again, those read so far included.
+    TooLarge(BatchStream),
+}
+
+/// Reads all the rows, if `cost` in bytes for each batch fits.
+pub async fn collect(
+    mut input: BatchStream,
+    memory: &Reservation,
+    may_divide: bool,
+    cost: impl Fn(&RecordBatch) -> usize,
+) -> Result<Collected> {
+    let mut batches = Vec::new();
+    while let Some(batch) = input.try_next().await? {
+        let fits = memory.grow_or_divide(cost(&batch), may_divide)?;
+        batches.push(batch::to_keep(batch)?);
+        if !fits {
+            return Ok(Collected::TooLarge(stream::iter(batches).map(Ok).chain(input).boxed()));
+        }
+    }
+    Ok(Collected::Whole(batches))
 }
 
 /// A result that is computed when first wanted, once, however many lanes wait for it.

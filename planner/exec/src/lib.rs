@@ -35,5 +35,6 @@ mod windowing;
 
 pub use engine::{Engine, Prepared};
 pub use eval::Evaluator;
+pub use spill::SpillDirectory;
 pub use step::BatchStream;
 pub use trace::{MoveKind, Movement, MovementRecord};

@@ -5,19 +5,17 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use threescore_storage::distribute;
 use threescore_types::{Result, SqlType};
 
-use crate::batch::{self, BATCH_ROWS};
+use crate::batch;
 use crate::eval::Projection;
 use crate::lanes::{self, Once};
-use crate::memory::Reservation;
 use crate::scan::partition_of;
+use crate::spill::{Pile, Stash};
 use crate::step::{self, BatchStream, Operator, Run, Step};
-
-/// A shuffle deals out this many rows at a time, so that each partition's share is worth a batch.
-const DEAL_ROWS: usize = 16 * BATCH_ROWS;
 
 /// Brings all partitions into one.
 pub struct Gather(pub Step);
@@ -48,18 +46,17 @@ pub struct Shuffle {
 /// Rows sorted into the partitions that their keys belong to.
 pub struct Dealt {
     key_types: Vec<SqlType>,
-    partitions: Vec<Mutex<Vec<RecordBatch>>>,
-    memory: Reservation,
+    partitions: Vec<Mutex<Pile>>,
+    stash: Arc<Stash>,
 }
 
 impl Dealt {
-    pub fn new(key_types: Vec<SqlType>, partitions: usize, run: &Run) -> Self {
+    pub fn new(key_types: Vec<SqlType>, partitions: usize, run: &Arc<Run>) -> Self {
         let partitions = (0..partitions).map(|_| Mutex::default()).collect();
-        Self { key_types, partitions, memory: run.reserve("shuffle") }
+        Self { key_types, partitions, stash: Stash::new(run) }
     }
 
     pub fn deal(&self, rows: &RecordBatch, keys: &[ArrayRef]) -> Result<()> {
-        self.memory.grow(batch::size_bytes(rows.columns()))?;
         let mut distributions = Vec::new();
         let keys: Vec<_> = keys.iter().zip(&self.key_types).collect();
         distribute(&keys, rows.num_rows(), &mut distributions);
@@ -72,17 +69,15 @@ impl Dealt {
         for (share, partition) in
             shares.into_iter().zip(&self.partitions).filter(|(share, _)| !share.is_empty())
         {
-            let share = batch::take_rows(rows, &UInt32Array::from(share))?;
+            let share = self.stash.put(batch::take_rows(rows, &UInt32Array::from(share))?)?;
             partition.lock().push(share);
         }
         Ok(())
     }
 
     pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
-        let batches = std::mem::take(&mut *self.partitions[partition].lock());
-        let bytes = batches.iter().map(|rows| batch::size_bytes(rows.columns())).sum();
-        self.memory.shrink(bytes);
-        batches.into_iter().flat_map(batch::split)
+        let pile = std::mem::take(&mut *self.partitions[partition].lock());
+        pile.into_iter().map(|rows| rows.read().map(batch::split)).flatten_ok().map(Result::flatten)
     }
 }
 
@@ -96,29 +91,19 @@ impl Shuffle {
             let dealt = Arc::new(Dealt::new(key_types, partitions, &source.run));
             let jobs = lanes::lanes(&source).into_iter();
             let jobs = jobs.map(|lane| deal_lane(lane, keys.clone(), dealt.clone()));
-            lanes::in_parallel(jobs.collect()).await?;
+            lanes::in_parallel(&source.run, jobs.collect()).await?;
             Ok(dealt)
         };
         Self { input, dealt: Some(Once::new(deal_all)) }
     }
 }
 
-async fn deal_lane(mut lane: BatchStream, keys: Arc<Projection>, dealt: Arc<Dealt>) -> Result<()> {
-    let deal = |batches: &[RecordBatch]| {
-        let Some(first) = batches.first() else { return Ok(()) };
-        let rows = batch::concat(first.schema_ref(), batches)?;
-        dealt.deal(&rows, &keys.evaluate(&rows)?)
-    };
-    let (mut waiting, mut rows) = (Vec::new(), 0);
-    while let Some(batch) = lane.try_next().await? {
-        rows += batch.num_rows();
-        waiting.push(batch);
-        if rows >= DEAL_ROWS {
-            deal(&std::mem::take(&mut waiting))?;
-            rows = 0;
-        }
+async fn deal_lane(lane: BatchStream, keys: Arc<Projection>, dealt: Arc<Dealt>) -> Result<()> {
+    let mut batches = step::coalesce(lane);
+    while let Some(rows) = batches.try_next().await? {
+        dealt.deal(&rows, &keys.evaluate(&rows)?)?;
     }
-    deal(&waiting)
+    Ok(())
 }
 
 impl Operator for Shuffle {
@@ -132,27 +117,24 @@ impl Operator for Shuffle {
 
 /// The rows of a common table expression, by partition.
 pub struct Stored {
-    partitions: Vec<Vec<RecordBatch>>,
-    _memory: Arc<Reservation>,
+    partitions: Vec<Pile>,
 }
 
 impl Stored {
     /// Runs `input` when its rows are first wanted.
     pub fn from_step(input: Step) -> Once<Self> {
         Once::new(async move {
-            let memory = Arc::new(input.run.reserve("WITH query"));
-            Ok(Self {
-                partitions: lanes::collect_partitions(&input, &memory).await?,
-                _memory: memory,
-            })
+            let stash = Stash::new(&input.run);
+            let store = move |batches: BatchStream| {
+                let stash = Arc::clone(&stash);
+                batches.map(move |rows| stash.put(rows?)).try_collect()
+            };
+            Ok(Self { partitions: lanes::map_partitions(&input, store).await? })
         })
     }
 
-    pub fn from_batches(batches: Vec<RecordBatch>, memory: Reservation) -> Once<Self> {
-        Once::new(std::future::ready(Ok(Self {
-            partitions: vec![batches],
-            _memory: Arc::new(memory),
-        })))
+    pub fn from_pile(pile: Pile) -> Once<Self> {
+        Once::new(std::future::ready(Ok(Self { partitions: vec![pile] })))
     }
 }
 
@@ -167,8 +149,8 @@ impl Operator for StoredScan {
         step::after(async move {
             let stored = self.stored.get().await?;
             let batches = (0..stored.partitions[partition].len()).map(move |index| {
-                let rows = &stored.partitions[partition][index];
-                batch::assemble(&self.schema, batch::select(rows, &self.places), rows.num_rows())
+                let rows = stored.partitions[partition][index].read()?;
+                batch::assemble(&self.schema, batch::select(&rows, &self.places), rows.num_rows())
             });
             Ok(stream::iter(batches).boxed())
         })

@@ -13,6 +13,7 @@ use crate::keys::KeyIndex;
 use crate::lanes::Once;
 use crate::memory::Reservation;
 use crate::movement::Stored;
+use crate::spill::{Pile, Stash};
 use crate::step::{self, BatchStream, Operator, Step};
 
 pub struct Recursive {
@@ -26,8 +27,8 @@ pub struct Recursive {
 struct Rounds {
     recursive: Arc<Recursive>,
     current: BatchStream,
-    /// What the current round has yielded, and the memory that takes.
-    yielded: (Vec<RecordBatch>, Reservation),
+    /// What the current round has yielded, and where that is kept.
+    yielded: (Pile, Arc<Stash>),
     seen: Option<(KeyIndex, Reservation)>,
 }
 
@@ -40,7 +41,7 @@ impl Rounds {
         let seen = recursive.distinct.as_ref().map(index).transpose()?;
         Ok(Self {
             current: recursive.seed.stream(0),
-            yielded: (Vec::new(), run.reserve("recursive query")),
+            yielded: (Vec::new(), Stash::new(run)),
             seen: seen.map(|index| (index, run.reserve("recursive query"))),
             recursive,
         })
@@ -57,16 +58,17 @@ impl Rounds {
                     memory.resize(index.size_bytes())?;
                     rows = batch::take_rows(&rows, &new_rows)?;
                 }
-                self.yielded.1.grow(batch::size_bytes(rows.columns()))?;
-                self.yielded.0.extend((rows.num_rows() > 0).then(|| rows.clone()));
+                if rows.num_rows() > 0 {
+                    self.yielded.0.push(self.yielded.1.put(rows.clone())?);
+                }
                 return Ok(Some(rows));
             }
             if self.yielded.0.is_empty() {
                 return Ok(None);
             }
-            let fresh = (Vec::new(), self.recursive.seed.run.reserve("recursive query"));
-            let (batches, memory) = std::mem::replace(&mut self.yielded, fresh);
-            self.current = (self.recursive.round)(Stored::from_batches(batches, memory))?.stream(0);
+            let fresh = (Vec::new(), Stash::new(&self.recursive.seed.run));
+            let (pile, _) = std::mem::replace(&mut self.yielded, fresh);
+            self.current = (self.recursive.round)(Stored::from_pile(pile))?.stream(0);
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
+use datafusion_execution::runtime_env::RuntimeEnv;
 use datafusion_execution::{SendableRecordBatchStream, TaskContext};
 use datafusion_physical_expr::expressions::Column;
 use datafusion_physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -20,7 +20,8 @@ use threescore_functions::{from_datafusion, to_datafusion};
 use threescore_types::{Result, SqlError};
 use tokio::task::unconstrained;
 
-use crate::step::{self, BatchStream, Operator, Step};
+use crate::memory::SortPool;
+use crate::step::{self, BatchStream, Operator, Run, Step};
 use crate::{batch, lanes};
 
 /// Past this, keeping a heap of the best rows costs more than sorting all, and cannot spill.
@@ -42,41 +43,62 @@ impl Sort {
         };
         let order = LexOrdering::new(self.keys.iter().map(key))
             .ok_or_else(|| SqlError::internal("a sort has no keys"))?;
-        let lane = |batches| {
-            let batches = Mutex::new(Some(step::map_batches(batches, own_text)));
-            Arc::new(Lane { schema: schema.clone(), batches }) as Arc<dyn PartitionStream>
-        };
-        let lanes: Vec<_> = lanes::lanes(&self.input).into_iter().map(lane).collect();
-        let needs_merge = lanes.len() > 1;
         let fetch =
             self.wanted.filter(|rows| (1..=TOP_ROWS_MAX).contains(rows)).map(|rows| rows as usize);
-        let source = StreamingTableExec::try_new(schema.clone(), lanes, None, [], false, None)
-            .map_err(from_datafusion)?;
-        let sort = SortExec::new(order.clone(), Arc::new(source))
+        let run = &self.input.run;
+        let task = sorting_context(run);
+        let start = |plan: &dyn ExecutionPlan, lane| -> Result<BatchStream> {
+            let sorted = plan.execute(lane, task.clone()).map_err(from_datafusion)?;
+            Ok(run.paced(sorted.map_err(from_datafusion).boxed()))
+        };
+        // The sort would count in full each buffer that a batch shares.
+        let own = |lane| step::map_batches(lane, |rows| batch::own_text(&rows));
+        let inputs: Vec<_> = lanes::lanes(&self.input).into_iter().map(own).collect();
+        let count = inputs.len();
+        let sort = SortExec::new(order.clone(), source(schema, inputs)?)
             .with_preserve_partitioning(true)
             .with_fetch(fetch);
-        let mut plan: Arc<dyn ExecutionPlan> = Arc::new(sort);
-        if needs_merge {
-            plan = Arc::new(SortPreservingMergeExec::new(order, plan).with_fetch(fetch));
+        if count == 1 {
+            return start(&sort, 0);
         }
-        let sorted = plan.execute(0, self.input.run.task.clone()).map_err(from_datafusion)?;
-        Ok(sorted.map_err(from_datafusion).boxed())
+        let sorted = (0..count).map(|lane| Ok(lanes::spawn_all(run, vec![start(&sort, lane)?])));
+        let sorted = source(schema, sorted.collect::<Result<_>>()?)?;
+        start(&SortPreservingMergeExec::new(order, sorted).with_fetch(fetch), 0)
     }
+}
+
+fn sorting_context(run: &Run) -> Arc<TaskContext> {
+    let memory_pool = Arc::new(SortPool(Arc::clone(&run.account)));
+    let environment = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&run.task.runtime_env()) };
+    let config = run.task.session_config().clone();
+    let (scalars, higher, aggregates, windows) = Default::default();
+    let (session, environment) = (String::new(), Arc::new(environment));
+    Arc::new(TaskContext::new(
+        None,
+        session,
+        config,
+        scalars,
+        higher,
+        aggregates,
+        windows,
+        environment,
+    ))
+}
+
+fn source(schema: &SchemaRef, lanes: Vec<BatchStream>) -> Result<Arc<dyn ExecutionPlan>> {
+    let lane = |batches| {
+        let batches = Mutex::new(Some(batches));
+        Arc::new(Lane { schema: schema.clone(), batches }) as Arc<dyn PartitionStream>
+    };
+    let lanes = lanes.into_iter().map(lane).collect();
+    let source = StreamingTableExec::try_new(schema.clone(), lanes, None, [], false, None);
+    Ok(Arc::new(source.map_err(from_datafusion)?))
 }
 
 impl Operator for Sort {
     fn stream(self: Arc<Self>, _: usize) -> BatchStream {
         step::after(async move { self.start() })
     }
-}
-
-/// Copies text out of the large buffers that it shares, each of which the sort would count in full.
-fn own_text(rows: RecordBatch) -> Result<RecordBatch> {
-    let own = |array: &ArrayRef| match array.as_string_view_opt() {
-        Some(text) if !text.data_buffers().is_empty() => Arc::new(text.gc()),
-        _ => array.clone(),
-    };
-    batch::assemble(rows.schema_ref(), rows.columns().iter().map(own).collect(), rows.num_rows())
 }
 
 /// One lane, as a source for DataFusion.

@@ -1,10 +1,9 @@
 //! A node of a running plan, and what all the nodes of one plan share.
 
-use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::task::{self, Poll};
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -12,39 +11,70 @@ use datafusion_execution::TaskContext;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use threescore_functions::Context;
+use threescore_resources::{Account, cpu};
 use threescore_types::{Result, datetime};
 
+use crate::batch::{self, BATCH_ROWS};
 use crate::explain::Report;
 use crate::memory::Reservation;
+use crate::spill::SpillDirectory;
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
-/// How long a lane keeps its thread before others have a turn.
-const TIME_SLICE: Duration = Duration::from_millis(5);
-
-thread_local! {
-    /// A slice begins with its first batch, or a deep plan could spend each one reaching its leaves.
-    static SLICE_START: Cell<Option<Instant>> = const { Cell::new(None) };
-}
+/// Rows are dealt out this many at a time, so that each share is worth a batch.
+const DEAL_ROWS: usize = 16 * BATCH_ROWS;
+const DEAL_BYTES: usize = 4 << 20;
 
 /// One execution of one query.
 pub struct Run {
     pub functions: Arc<Context>,
+    pub account: Arc<Account>,
+    /// For DataFusion. Its pool of memory is a stand-in for the account's.
     pub task: Arc<TaskContext>,
     pub runtime: tokio::runtime::Handle,
+    pub spills: Arc<SpillDirectory>,
     pub threads: usize,
+    /// Whether it reads a table or files.
+    pub reads_data: AtomicBool,
     /// What its scans are left to read, after indexes and skipping.
     pub scanned_rows: AtomicUsize,
+    pub spilled_bytes: AtomicU64,
 }
 
 impl Run {
     pub fn reserve(&self, purpose: &'static str) -> Reservation {
-        Reservation::new(purpose, self.task.memory_pool())
+        Reservation::new(purpose, &self.account)
     }
 
-    /// Fails once nobody wants the result.
+    /// Fails once nobody wants the result, or if the query has to give up its memory.
     pub fn check_wanted(&self) -> Result<()> {
         self.functions.check_wanted()
+    }
+
+    /// Polls for a batch, unless the query should stop, or let others have a turn.
+    fn poll_in_turn(
+        &self,
+        batches: &mut BatchStream,
+        now: Instant,
+        context: &mut task::Context,
+    ) -> Poll<Option<Result<RecordBatch>>> {
+        self.check_wanted()?;
+        if cpu::should_yield(now) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let polled = batches.poll_next_unpin(context);
+        if polled.is_ready() {
+            cpu::note_progress();
+        }
+        polled
+    }
+
+    /// Makes a stream that is no step's stoppable, and fair to others.
+    pub fn paced(self: &Arc<Self>, mut batches: BatchStream) -> BatchStream {
+        let run = Arc::clone(self);
+        stream::poll_fn(move |context| run.poll_in_turn(&mut batches, Instant::now(), context))
+            .boxed()
     }
 }
 
@@ -84,18 +114,9 @@ impl Step {
         let mut batches = self.operator.clone().stream(partition);
         stream::poll_fn(move |context| {
             loop {
-                run.check_wanted()?;
                 let start = Instant::now();
-                if SLICE_START.get().is_some_and(|since| start.duration_since(since) > TIME_SLICE) {
-                    SLICE_START.set(None);
-                    context.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-                let polled = batches.poll_next_unpin(context);
+                let polled = run.poll_in_turn(&mut batches, start, context);
                 report.metrics.busy_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-                if polled.is_ready() && SLICE_START.get().is_none() {
-                    SLICE_START.set(Some(Instant::now()));
-                }
                 match &polled {
                     Poll::Ready(Some(Ok(batch))) if batch.num_rows() == 0 => continue,
                     Poll::Ready(Some(Ok(batch))) => {
@@ -136,4 +157,22 @@ pub fn expand_batches<I: Iterator<Item = Result<RecordBatch>> + Send + 'static>(
     mut expand: impl FnMut(RecordBatch) -> Result<I> + Send + 'static,
 ) -> BatchStream {
     input.map(move |batch| expand(batch?).map(stream::iter)).try_flatten().boxed()
+}
+
+/// Joins batches into ones that are large enough to be dealt out.
+pub fn coalesce(input: BatchStream) -> BatchStream {
+    let next = |mut input: stream::Fuse<BatchStream>| async move {
+        let (mut waiting, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < DEAL_ROWS
+            && bytes < DEAL_BYTES
+            && let Some(batch) = input.try_next().await?
+        {
+            rows += batch.num_rows();
+            bytes += batch::size_bytes(batch.columns());
+            waiting.push(batch);
+        }
+        let Some(first) = waiting.first() else { return Ok(None) };
+        Ok(Some((batch::concat(first.schema_ref(), &waiting)?, input)))
+    };
+    stream::try_unfold(input.fuse(), next).boxed()
 }

@@ -7,12 +7,16 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
+use futures::{StreamExt, stream};
 use threescore_functions::Sorter;
 use threescore_plan::{FrameBound, WindowCall};
+use threescore_resources::cpu;
 use threescore_types::{Result, SqlType};
 
 use crate::eval::{Evaluator, Projection, Scope};
 use crate::keys::KeyIndex;
+use crate::lanes::Collected;
+use crate::spill::{Buckets, Depth, Stash, read_pile};
 use crate::step::{self, BatchStream, Operator, Step};
 use crate::window::{self, WindowInput};
 use crate::{batch, lanes};
@@ -20,6 +24,8 @@ use crate::{batch, lanes};
 pub struct Window {
     pub input: Step,
     pub partition: Projection,
+    /// Whether there are partition keys, and they give the same values each time.
+    pub is_divisible: bool,
     pub order: Projection,
     pub directions: Vec<SortOptions>,
     pub calls: Vec<Call>,
@@ -136,27 +142,43 @@ fn group_rows(keys: &[ArrayRef], rows: usize) -> Result<(Vec<u32>, Vec<Range<usi
     Ok((grouped, runs))
 }
 
-impl Operator for Window {
-    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+impl Window {
+    fn over(self: Arc<Self>, input: BatchStream, depth: Depth) -> BatchStream {
         step::after(async move {
-            let memory = self.input.run.reserve("window");
-            let rows = batch::concat(
-                &self.input.schema,
-                &lanes::collect(self.input.stream(partition), &memory).await?,
-            )?;
+            let run = self.input.run.clone();
+            let memory = run.reserve("window");
+            // The rows, their sorted copy, and the sort keys.
+            let cost = |rows: &RecordBatch| 3 * batch::size_bytes(rows.columns());
+            let may_divide = self.is_divisible && depth.may_divide();
+            let rows = match lanes::collect(input, &memory, may_divide, cost).await? {
+                Collected::Whole(batches) => batch::concat(&self.input.schema, &batches)?,
+                Collected::TooLarge(input) => {
+                    let buckets = Buckets::new(&Stash::new(&run), depth);
+                    buckets.fill(input, &self.partition).await?;
+                    let over = move |pile| self.clone().over(read_pile(pile, &run), depth.deeper());
+                    return Ok(stream::iter(buckets.take()).flat_map(over).boxed());
+                }
+            };
             if rows.num_rows() == 0 {
-                return Ok(step::from_iter(std::iter::empty()));
+                return Ok(stream::empty().boxed());
             }
-            // The sorted copy, and the sort keys.
-            memory.grow(2 * batch::size_bytes(rows.columns()))?;
             // One long computation: other queries' lanes move to another thread meanwhile.
-            let is_long = rows.num_rows() > 16 * batch::BATCH_ROWS;
-            let result = if is_long {
+            let result = if rows.num_rows() > 16 * batch::BATCH_ROWS {
+                cpu::step_aside();
                 tokio::task::block_in_place(|| self.evaluate(&rows))
             } else {
                 self.evaluate(&rows)
             };
             Ok(step::from_iter(batch::split(result?)))
+        })
+    }
+}
+
+impl Operator for Window {
+    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+        step::after(async move {
+            let input = self.input.stream(partition);
+            Ok(self.over(input, Depth::default()))
         })
     }
 }

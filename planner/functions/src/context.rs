@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use threescore_resources::{cpu, heap};
 use threescore_types::{Result, SqlError, TextStyle, bail};
 
 use crate::RandomSource;
@@ -24,6 +25,7 @@ pub struct Context {
 impl Context {
     /// Fails once the work should stop. Long loops call it now and then.
     pub fn check_cancelled(&self) -> Result<()> {
+        cpu::step_aside_if_overdue();
         self.check_wanted()?;
         self.session.check_cancelled()
     }
@@ -32,7 +34,7 @@ impl Context {
         if self.abandoned.load(Relaxed) {
             bail!(QueryCanceled, "canceling statement due to user request");
         }
-        Ok(())
+        heap::check()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use datafusion_common::DataFusionError;
+use threescore_resources::heap;
 use threescore_types::{SqlError, sql_error};
 
 pub fn to_datafusion(error: SqlError) -> DataFusionError {
@@ -17,13 +18,12 @@ pub fn from_datafusion(error: DataFusionError) -> SqlError {
             return ours.clone();
         }
         if let Some(io) = cause.downcast_ref::<std::io::Error>() {
-            return std::io::Error::new(io.kind(), io.to_string()).into();
+            let ours = io.get_ref().and_then(|inner| inner.downcast_ref::<SqlError>()).cloned();
+            return ours.unwrap_or_else(|| std::io::Error::new(io.kind(), io.to_string()).into());
         }
     }
     match error.find_root() {
-        DataFusionError::ResourcesExhausted(detail) => sql_error!(OutOfMemory, "out of memory")
-            .detail(detail)
-            .hint("Narrow the query, or raise memory.limit in the server's configuration."),
+        DataFusionError::ResourcesExhausted(detail) => heap::out_of_memory(detail.clone()),
         DataFusionError::NotImplemented(what) => sql_error!(FeatureNotSupported, "{what}"),
         root => SqlError::internal(root.strip_backtrace()),
     }

@@ -8,6 +8,7 @@ use threescore_exec::BatchStream;
 use threescore_functions::{Context, RandomSource, SessionInfo};
 use threescore_optimizer::{Level, NoStatistics, optimize};
 use threescore_plan::Query;
+use threescore_resources::Account;
 use threescore_storage::{Reader, Table, Transaction};
 use threescore_types::{Result, SqlError, TextStyle, bail};
 
@@ -19,21 +20,31 @@ use crate::server::Server;
 pub struct Runner<'a> {
     pub server: &'a Server,
     pub functions: Arc<Context>,
+    account: Arc<Account>,
 }
 
 impl<'a> Runner<'a> {
     /// Its work ends when the statement is cancelled.
     pub fn of(context: &'a StatementContext) -> Self {
-        Self { server: &context.session().server, functions: Arc::clone(context.functions()) }
+        Self {
+            server: &context.session().server,
+            functions: Arc::clone(context.functions()),
+            account: Arc::clone(context.account()),
+        }
     }
 
     pub(super) fn unattended(server: &'a Server) -> Self {
-        Self { server, functions: sessionless_context(server.recall.clone()) }
+        Self {
+            server,
+            functions: sessionless_context(server.recall.clone()),
+            account: server.governor.upkeep_account(),
+        }
     }
 
     pub fn run(&self, query: Query, reader: &Reader) -> Result<BatchStream> {
         let query = optimize(query, reader, &NoStatistics, &self.functions, Level::Full)?;
-        let batches = self.server.engine.prepare(query, reader, &self.functions)?.run()?;
+        let batches =
+            self.server.engine.prepare(query, reader, &self.functions, &self.account)?.run()?;
         let session = Arc::clone(&self.functions.session);
         Ok(batches.map(move |batch| session.check_cancelled().and(batch)).boxed())
     }

@@ -194,7 +194,7 @@ impl Editor<'_> {
             &places.in_source(definition.data_source, &definition.location)?,
             places.format(definition.file_format)?.0,
             table.columns.iter().map(|it| Column::new(&it.name, it.ty.clone())).collect(),
-            (name, context.session().server.threads),
+            (name, threescore_resources::cpu::cores()),
             &external::caller(viewpoint, context.functions()),
         )?;
         let mut batches = context.run(cast_output(bound.query, &table)?)?;

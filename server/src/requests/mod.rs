@@ -6,6 +6,7 @@
 pub mod loads;
 mod request;
 pub mod views;
+pub mod waits;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 use threescore_storage::Oid;
 
 pub use loads::Load;
-pub use request::{Request, Status, Submission, Tracker};
+pub use request::{Governed, Request, Status, Submission, Tracker, Wait};
 
 const SESSIONS_MAX: usize = 10_000;
 const REQUESTS_MAX: usize = 10_000;
@@ -30,6 +31,8 @@ pub struct RequestLog {
     /// A session that is still open is listed by the server too, however old it is.
     closed_sessions: Mutex<VecDeque<Arc<Activity>>>,
     requests: Mutex<Requests>,
+    /// By status.
+    ended: [AtomicU64; 4],
 }
 
 #[derive(Default)]
@@ -83,6 +86,11 @@ impl Activity {
     pub fn latest(&self) -> Option<Arc<Request>> {
         self.state().latest.clone()
     }
+
+    /// The latest request, unless it has ended.
+    pub fn running(&self) -> Option<Arc<Request>> {
+        self.latest().filter(|request| request.progress().status == Status::Running)
+    }
 }
 
 impl RequestLog {
@@ -109,6 +117,16 @@ impl RequestLog {
         state.requests += 1;
         drop(state);
         request
+    }
+
+    fn count_ended(&self, status: Status) {
+        self.ended[status as usize].fetch_add(1, Relaxed);
+    }
+
+    /// Since the server started.
+    pub fn ended_counts(&self) -> [(Status, u64); 3] {
+        [Status::Completed, Status::Cancelled, Status::Failed]
+            .map(|status| (status, self.ended[status as usize].load(Relaxed)))
     }
 
     /// Oldest first.

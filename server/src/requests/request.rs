@@ -1,14 +1,20 @@
 //! One statement's entry in the log.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use threescore_exec::{Movement, MovementRecord, Prepared};
-use threescore_storage::Oid;
+use threescore_resources::Account;
+use threescore_storage::{Importance, Oid};
 use threescore_types::{Result, SqlError, SqlState, datetime};
 use threescore_wire::Interrupt;
 
 use super::{Activity, Load};
+use crate::monitoring;
+use crate::session::SessionState;
+use crate::workload::Ledger;
 
 /// An error's message may quote a value of any length.
 const ERROR_BYTES_MAX: usize = 4000;
@@ -49,9 +55,34 @@ pub enum Status {
     Failed,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    Resources,
+    Lock,
+}
+
+/// How a request that needs a grant was classified.
+#[derive(Clone)]
+pub struct Governed {
+    pub group: String,
+    pub classifier: Option<String>,
+    pub importance: Importance,
+    /// Those of the whole service objective.
+    pub slots: u32,
+    pub asked: i64,
+    /// When it was admitted, and its grant.
+    pub start: Option<(i64, u32)>,
+}
+
 #[derive(Default)]
 pub struct Progress {
     pub status: Status,
+    pub wait: Option<Wait>,
+    pub governed: Option<Governed>,
+    /// Until it ends.
+    pub account: Option<Arc<Account>>,
+    /// When its group's timeout runs out, and where that is counted.
+    pub deadline: Option<(Instant, Arc<Ledger>)>,
     pub compiled: Option<i64>,
     pub ended: Option<i64>,
     pub error: Option<String>,
@@ -75,6 +106,11 @@ impl Progress {
     fn end(&mut self, status: Status) {
         self.status = status;
         self.ended = Some(datetime::now());
+        self.account = None;
+        if let Some((deadline, ledger)) = self.deadline.take() {
+            let has_timed_out = status == Status::Cancelled && deadline <= Instant::now();
+            ledger.timeouts.fetch_add(has_timed_out.into(), Relaxed);
+        }
         self.finished_moves.extend(self.running_moves.drain(..).map(|it| it.record()));
     }
 }
@@ -99,6 +135,19 @@ impl Request {
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock()
+    }
+
+    /// Shows it as suspended until the result is dropped.
+    pub fn wait(self: &Arc<Self>, wait: Wait) -> Waiting {
+        self.progress().wait = Some(wait);
+        Waiting(Arc::clone(self))
+    }
+
+    /// Notes its admission.
+    pub fn start(&self, grant: u32) {
+        if let Some(governed) = &mut self.progress().governed {
+            governed.start = Some((datetime::now(), grant));
+        }
     }
 
     /// Notes a plan that the request may run. Those of its moves that start become its steps.
@@ -147,15 +196,23 @@ impl Request {
     }
 }
 
+pub struct Waiting(Arc<Request>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.progress().wait = None;
+    }
+}
+
 /// Ends its request when dropped, at the latest.
 pub struct Tracker {
     pub request: Arc<Request>,
-    interrupt: Arc<Interrupt>,
+    session: Arc<SessionState>,
 }
 
 impl Tracker {
-    pub fn new(request: Arc<Request>, interrupt: Arc<Interrupt>) -> Self {
-        Self { request, interrupt }
+    pub fn new(request: Arc<Request>, session: Arc<SessionState>) -> Self {
+        Self { request, session }
     }
 
     /// Ends the request unless as many rows were sent as were asked for, so that more may follow.
@@ -179,6 +236,16 @@ impl Tracker {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        self.request.abandon(&self.interrupt);
+        let Self { request, session } = self;
+        request.abandon(&session.interrupt);
+        let (status, was_governed) = {
+            let progress = request.progress();
+            (progress.status, progress.governed.is_some())
+        };
+        if was_governed && session.activity.running().is_none() {
+            session.interrupt.set_group_timeout(None);
+        }
+        session.server.requests.count_ended(status);
+        monitoring::log::note_if_slow(session, request);
     }
 }

@@ -8,9 +8,10 @@ use threescore_functions::Registry;
 use threescore_storage::Oid;
 use threescore_types::datetime;
 
-use super::{Activity, ActivityState, Ending, Request, Status};
+use super::{Activity, ActivityState, Ending, Governed, Request, Status};
 use crate::system::sys::{COMPUTE_NODE, CONTROL_NODE};
 use crate::system::{NULL, Scope, Views, view};
+use crate::workload::{importance_name, percent};
 
 /// The `distribution_id` of work that is not that of one distribution.
 const NO_DISTRIBUTION: i32 = -1;
@@ -51,9 +52,12 @@ fn register_requests(views: &mut Views) {
         for (request, entry) in entries(scope) => {
         request_id: sysname = request_id(request.number),
         session_id: sysname = session_id(request.session),
-        status: sysname = format!("{:?}", entry.status),
+        status: sysname = if entry.is_waiting { "Suspended".into() } else { format!("{:?}", entry.status) },
         submit_time: timestamp = scope.local_time(request.submitted)?,
-        start_time: timestamp = scope.local_time(request.submitted)?,
+        start_time: timestamp = (entry.governed.as_ref())
+            .map_or(Some(request.submitted), |it| it.start.map(|(time, _)| time))
+            .map(|time| scope.local_time(time))
+            .transpose()?,
         end_compile_time: timestamp = entry.compiled.map(|it| scope.local_time(it)).transpose()?,
         end_time: timestamp = entry.ended.map(|time| scope.local_time(time)).transpose()?,
         total_elapsed_time: int4 = elapsed_ms(request.submitted, entry.ended),
@@ -61,14 +65,16 @@ fn register_requests(views: &mut Views) {
         error_id: sysname = entry.error.as_ref().map(|_| error_id(&request)),
         database_id: int4 = request.database,
         command: text = first_chars(&request.command),
-        resource_class: sysname = NULL,
-        importance: sysname = NULL,
-        group_name: sysname = NULL,
-        classifier_name: sysname = NULL,
-        resource_allocation_percentage: numeric(5, 2) = NULL,
+        resource_class: sysname = entry.governed.as_ref().map(|it| &it.group),
+        importance: sysname = entry.governed.as_ref().map(|it| importance_name(it.importance)),
+        group_name: sysname = entry.governed.as_ref().map(|it| &it.group),
+        classifier_name: sysname = entry.governed.as_ref().map(|it| &it.classifier),
+        resource_allocation_percentage: numeric(5, 2) =
+            entry.governed.as_ref().and_then(|it| it.start).map(|(_, grant)| percent(grant)),
         result_cache_hit: int4 = entry.result_cache_hit,
         client_correlation_id: text = request.correlation_id,
         command2: text = Some(&request.command).filter(|it| first_chars(it).len() < it.len()),
+        memory_bytes: int8 = entry.memory_bytes,
     }});
 }
 
@@ -151,11 +157,11 @@ fn all_steps(scope: &Scope) -> impl Iterator<Item = (Arc<Request>, usize, Step)>
     })
 }
 
-fn session_id(number: u64) -> String {
+pub fn session_id(number: u64) -> String {
     format!("SID{number}")
 }
 
-fn request_id(number: u64) -> String {
+pub fn request_id(number: u64) -> String {
     format!("QID{number}")
 }
 
@@ -163,7 +169,7 @@ fn error_id(request: &Request) -> String {
     format!("EID{}", request.number)
 }
 
-fn first_chars(command: &str) -> &str {
+pub fn first_chars(command: &str) -> &str {
     command.char_indices().nth(COMMAND_CHARS).map_or(command, |(end, _)| &command[..end])
 }
 
@@ -193,6 +199,9 @@ pub(super) fn requests(scope: &Scope) -> impl Iterator<Item = Arc<Request>> + us
 /// A request's progress at one moment.
 struct Entry {
     status: Status,
+    is_waiting: bool,
+    governed: Option<Governed>,
+    memory_bytes: Option<usize>,
     compiled: Option<i64>,
     ended: Option<i64>,
     error: Option<String>,
@@ -204,6 +213,9 @@ fn entries(scope: &Scope) -> impl Iterator<Item = (Arc<Request>, Entry)> + use<>
         let progress = request.progress();
         let entry = Entry {
             status: progress.status,
+            is_waiting: progress.wait.is_some(),
+            governed: progress.governed.clone(),
+            memory_bytes: progress.account.as_ref().map(|it| it.allocated_bytes()),
             compiled: progress.compiled.or(progress.ended),
             ended: progress.ended,
             error: progress.error.clone(),
@@ -214,7 +226,7 @@ fn entries(scope: &Scope) -> impl Iterator<Item = (Arc<Request>, Entry)> + use<>
     })
 }
 
-fn sessions(scope: &Scope) -> Vec<(Arc<Activity>, ActivityState)> {
+pub(super) fn sessions(scope: &Scope) -> Vec<(Arc<Activity>, ActivityState)> {
     let (server, is_visible) = (&scope.session.server, visibility(scope));
     let mut sessions: Vec<_> = server.sessions().iter().map(|it| it.activity.clone()).collect();
     sessions.extend(server.requests.closed_sessions.lock().iter().cloned());

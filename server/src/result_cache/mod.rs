@@ -14,7 +14,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryStreamExt};
 use threescore_binder::BoundQuery;
-use threescore_exec::{BatchStream, Prepared};
+use threescore_exec::BatchStream;
 use threescore_plan::Query;
 use threescore_types::Result;
 
@@ -26,6 +26,7 @@ use crate::dml::batch_of;
 use crate::requests::Request;
 use crate::server::Server;
 use crate::widths::{compacted, value_bytes};
+use crate::workload::Launch;
 
 const ROW_BYTES_MAX: usize = 64 << 10;
 const HIT: i32 = 1;
@@ -59,12 +60,13 @@ pub fn rows(context: &StatementContext, bound: BoundQuery) -> Result<Batches> {
         return Ok(replay(&entry));
     }
     let miss = Miss { server: Arc::clone(&session.server), request, key, versions };
-    Ok(stream::once(miss.resolve(context.prepare(bound.query)?)).try_flatten().boxed_local())
+    let launch = context.prepare_launch(bound.query)?;
+    Ok(stream::once(miss.resolve(launch)).try_flatten().boxed_local())
 }
 
 fn uncached(context: &StatementContext, query: Query) -> Result<Batches> {
-    let prepared = context.prepare(query)?;
-    Ok(stream::once(async move { prepared.run() }).try_flatten().boxed_local())
+    let launch = context.prepare_launch(query)?;
+    Ok(stream::once(async move { launch.start().await }).try_flatten().boxed_local())
 }
 
 fn replay(entry: &Entry) -> Batches {
@@ -93,7 +95,9 @@ struct Miss {
 impl Miss {
     /// Runs the query, unless another session is running it already. The result is gathered before
     /// any of it is sent, so that a slow client holds up nobody else.
-    async fn resolve(self, prepared: Prepared) -> Result<Batches> {
+    async fn resolve(self, launch: Launch) -> Result<Batches> {
+        // First, or others would wait for a run that is itself waiting, perhaps for them.
+        let _admission = launch.admit().await?;
         let cache = &self.server.result_cache;
         let (mut outcome, mut own_rows) = (HIT, None);
         let flight = cache.flight(&self.key, &self.versions);
@@ -102,7 +106,7 @@ impl Miss {
                 return Ok(Ok(entry));
             }
             outcome = MISS;
-            let (mut batches, mut rest) = (Vec::new(), prepared.run()?);
+            let (mut batches, mut rest) = (Vec::new(), launch.start().await?);
             Ok(match self.gather(&mut rest, &mut batches).await? {
                 Ok(data_bytes) => {
                     let versions = self.versions.clone();
@@ -118,7 +122,10 @@ impl Miss {
         };
         let (outcome, rows) = match flight.get_or_try_init(run).await? {
             Ok(entry) => (outcome, replay(entry)),
-            Err(reason) => (-reason, own_rows.map_or_else(|| prepared.run(), Ok)?.boxed_local()),
+            Err(reason) => match own_rows {
+                Some(rows) => (-reason, rows.boxed_local()),
+                None => (-reason, launch.start().await?.boxed_local()),
+            },
         };
         self.request.progress().result_cache_hit = Some(outcome);
         Ok(rows)

@@ -114,6 +114,11 @@ impl ResultCache {
         self.entries.run_pending_tasks();
     }
 
+    pub fn used_bytes(&self) -> u64 {
+        self.entries.run_pending_tasks();
+        self.entries.weighted_size() * WEIGHT_BYTES as u64
+    }
+
     pub fn space(&self, database: Oid) -> Space {
         let mut space = Space::default();
         for (key, entry) in self.entries.iter().filter(|(key, _)| key.database == database) {

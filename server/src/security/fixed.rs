@@ -59,6 +59,18 @@ pub const FIXED_ROLES: &[FixedRole] = &[
             AlterAnyExternalFileFormat,
         ],
     ),
+    // The resource classes, but for smallrc, which is everyone's.
+    granting(9020, "mediumrc", &[]),
+    granting(9021, "largerc", &[]),
+    granting(9022, "xlargerc", &[]),
+    granting(9023, "staticrc10", &[]),
+    granting(9024, "staticrc20", &[]),
+    granting(9025, "staticrc30", &[]),
+    granting(9026, "staticrc40", &[]),
+    granting(9027, "staticrc50", &[]),
+    granting(9028, "staticrc60", &[]),
+    granting(9029, "staticrc70", &[]),
+    granting(9030, "staticrc80", &[]),
     granting(LOGINMANAGER, "loginmanager", &[]),
     granting(DBMANAGER, "dbmanager", &[]),
 ];

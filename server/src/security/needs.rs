@@ -7,7 +7,7 @@ use threescore_syntax::{
     AlterAction, ColumnChange, CommentTarget, Constraint, ConstraintKind, DatabaseStatement, Ddl,
     Design, DesignChange, ExternalKind, ExternalStatement, NewRelation, Role, RoutineBody,
     RoutineDefinition, SequenceOptions, Statement, StatisticsStatement, TableElement,
-    TableLockMode, ast,
+    TableLockMode, WorkloadStatement, ast,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -70,6 +70,10 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         // And INSERT, or CREATE TABLE, once the table is known.
         Statement::CopyInto(_) => vec![Need::Database(AdministerBulkOperations)],
         Statement::Database(statement) => vec![of_database(statement)],
+        Statement::Workload(WorkloadStatement::Kill(_)) => {
+            vec![Need::Database(KillDatabaseConnection)]
+        }
+        Statement::Workload(_) => vec![Need::Database(Control)],
         Statement::Explain(explain) => [vec![Need::Showplan], needs(&explain.statement)].concat(),
         Statement::Recommend(statement) => [vec![Need::Showplan], needs(&statement.tree)].concat(),
         Statement::Lock(lock) => {
@@ -93,8 +97,8 @@ fn of_database(statement: &DatabaseStatement) -> Need<'_> {
     match statement {
         DatabaseStatement::Create { owner, .. } => Need::CreateDatabase(owner.as_ref()),
         DatabaseStatement::Drop { name, .. } => Need::DropDatabase(name),
-        DatabaseStatement::Switch { name: Some(name), .. } => Need::AlterDatabase(name),
-        DatabaseStatement::Switch { name: None, .. } => Need::Database(Alter),
+        DatabaseStatement::Change { name: Some(name), .. } => Need::AlterDatabase(name),
+        DatabaseStatement::Change { name: None, .. } => Need::Database(Alter),
     }
 }
 

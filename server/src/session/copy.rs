@@ -30,6 +30,7 @@ impl Session {
         let context = &mut self.statement_context(parameters)?;
         let count = match &copy.direction {
             CopyDirection::From { table, columns, filter } => {
+                let _admission = context.admit().await?;
                 let inserter =
                     Inserter::open(context, table, columns, filter.as_deref(), source).await?;
                 with_upkeep(context, load(context, inserter, &copy.options, client)).await?
@@ -58,7 +59,7 @@ async fn load(
         .map(|column| Column::new(&column.name, column.ty.clone()))
         .collect();
     let options = checked(options, Direction::From, &columns, client)?;
-    let (style, threads) = (context.functions().style.clone(), context.session().server.threads);
+    let (style, threads) = (context.functions().style.clone(), threescore_resources::cpu::cores());
     let mut input = CopyIn::start(client, &table.name, columns, options, style, threads).await?;
     let progress = Load::begin(context, table.id, "PIPE");
     while let Some(batch) = input.next().await? {

@@ -2,14 +2,14 @@
 
 use futures::stream::{self, StreamExt};
 use threescore_binder::{BoundQuery, Environment, Parameters, bind_query};
-use threescore_syntax::{Parsed, Source, Statement, ast};
+use threescore_syntax::{Parsed, Source, Statement, WorkloadStatement, ast};
 use threescore_types::Result;
 use threescore_wire::Client;
 
 use super::response::{Response, Tag, columns_of};
 use super::{Session, changing_with, row_locks, tracking, tuning};
 use crate::context::{Outcome, StatementContext};
-use crate::{ddl, dml, external, result_cache, security};
+use crate::{ddl, dml, external, result_cache, security, workload};
 
 impl Session {
     pub(super) async fn run(
@@ -35,6 +35,8 @@ impl Session {
         security::authorize(statement, || match statement {
             // It must not settle the snapshot that its locks are to come before.
             Statement::Lock(_) => Ok(self.context_without_snapshot(Parameters::none())),
+            // A session may resume the database that it has paused.
+            Statement::Database(_) => Ok(self.context_without_snapshot(Parameters::none())),
             _ => self.statement_context(Parameters::none()),
         })?;
         match statement {
@@ -48,6 +50,13 @@ impl Session {
             Statement::Database(statement) => self.change_database(statement),
             Statement::Security(statement) => {
                 security::execute(&self.statement_context(parameters)?, statement).await?;
+                Ok(Response::done(statement.command()))
+            }
+            Statement::Workload(statement) => {
+                if !matches!(statement, WorkloadStatement::Kill(_)) {
+                    self.require_no_explicit_block(statement.command())?;
+                }
+                workload::execute(&self.statement_context(parameters)?, statement)?;
                 Ok(Response::done(statement.command()))
             }
             Statement::Copy(copy) => self.copy(copy, source, parameters, client).await,
@@ -101,6 +110,10 @@ pub(super) async fn execute(
     statement: &Statement,
     source: &Source,
 ) -> Result<Response> {
+    let _admission = match workload::is_governed(statement) {
+        true => Some(context.admit().await?),
+        false => None,
+    };
     let Outcome { tag, rows } = match statement {
         Statement::Query(query) => {
             row_locks::take(context, query, source).await?;

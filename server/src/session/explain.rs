@@ -84,6 +84,8 @@ async fn explanation(
             execute(context, statement, source).await?;
             plans = context.recorded_plans();
         } else {
+            let _admission =
+                if plans[0].reads_data() { Some(context.admit().await?) } else { None };
             plans[0].run()?.try_for_each(async |_| context.check_cancelled()).await?;
         }
         times.push(("Execution Time", milliseconds(start)));

@@ -97,6 +97,7 @@ impl Session {
             started: datetime::now(),
             interrupt: client.interrupt,
             activity,
+            admission: Mutex::default(),
             prepared: Mutex::default(),
             drawn: Mutex::default(),
             random: Default::default(),
@@ -118,7 +119,7 @@ impl Session {
         }
         state.server.register(&state);
         let portals = HashMap::new();
-        Ok(Self {
+        let session = Self {
             state,
             portals,
             portals_opened: 0,
@@ -126,7 +127,9 @@ impl Session {
             watch: None,
             reported: None,
             connection,
-        })
+        };
+        // Only now that a PAUSE would find it.
+        session.require_online().map(|()| session)
     }
 
     fn start_clock(&self) {

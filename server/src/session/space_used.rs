@@ -1,5 +1,6 @@
 //! The DBCC commands that report rows and space.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use threescore_binder::{NamedRelation, QualifiedName, resolve_relation};
@@ -9,9 +10,8 @@ use threescore_types::{Result, SqlType, Value, bail};
 
 use crate::context::StatementContext;
 use crate::routine::{Arguments, SystemProcedure};
-use crate::system::sys::{COMPUTE_NODE, Space, space_by_distribution, space_by_partition};
+use crate::system::sys::{Nodes, Space, space_by_distribution, space_by_partition};
 
-const NODE: i64 = COMPUTE_NODE as i64;
 /// What DBCC gives as the distribution of a replicated table.
 const REPLICATED: i64 = -1;
 
@@ -42,17 +42,27 @@ pub(super) fn column_names(dbcc: &Dbcc) -> &'static [&'static str] {
 
 pub(super) fn rows(context: &StatementContext, dbcc: &Dbcc) -> Result<Vec<Vec<i64>>> {
     let reader = context.transaction.reader();
+    let nodes = Nodes::of(context.session())?;
+    let node = |distribution: i64| i64::from(nodes.owner_of(distribution.max(0) as usize));
     match (dbcc.command.as_str(), dbcc.arguments.as_slice(), dbcc.options.as_slice()) {
         ("pdw_showspaceused", [], []) => {
-            let mut total = Space::default();
-            reader.catalog().tables().for_each(|table| total += table_space(&reader, table));
-            Ok(vec![total.kilobytes().map(|it| it as i64).into_iter().chain([NODE]).collect()])
+            let mut totals = BTreeMap::<i64, Space>::new();
+            totals.extend(nodes.ids().map(|id| (id.into(), Space::default())));
+            for table in reader.catalog().tables() {
+                for (space, id) in numbered(table, space_by_distribution(&reader, table)) {
+                    *totals.entry(node(id)).or_default() += space;
+                }
+            }
+            let row = |(node, total): (i64, Space)| {
+                total.kilobytes().map(|it| it as i64).into_iter().chain([node]).collect()
+            };
+            Ok(totals.into_iter().map(row).collect())
         }
         ("pdw_showspaceused", [name], []) => {
             let table = table_named(context, name)?;
             let row = |(space, id): (Space, i64)| {
                 let counts = [space.rows].into_iter().chain(space.kilobytes());
-                counts.map(|it| it as i64).chain([NODE, id]).collect()
+                counts.map(|it| it as i64).chain([node(id), id]).collect()
             };
             Ok(numbered(&table, space_by_distribution(&reader, &table)).map(row).collect())
         }
@@ -61,7 +71,7 @@ pub(super) fn rows(context: &StatementContext, dbcc: &Dbcc) -> Result<Vec<Vec<i6
             let partitions = space_by_partition(&reader, &table).into_iter().zip(1..);
             let rows = partitions.flat_map(|(spaces, number)| {
                 numbered(&table, spaces).map(move |(it, id)| {
-                    vec![number, it.used() as i64, it.reserved as i64, it.rows as i64, NODE, id]
+                    vec![number, it.used() as i64, it.reserved as i64, it.rows as i64, node(id), id]
                 })
             });
             Ok(rows.collect())

@@ -15,6 +15,7 @@ use crate::requests::Activity;
 use crate::security::SessionSecurity;
 use crate::server::Server;
 use crate::settings::{Settings, Values};
+use crate::workload::Admission;
 
 pub struct SessionState {
     pub server: Arc<Server>,
@@ -29,6 +30,8 @@ pub struct SessionState {
     pub started: i64,
     pub interrupt: Arc<Interrupt>,
     pub activity: Arc<Activity>,
+    /// Its place among the requests that run or wait, while it has one.
+    pub admission: Mutex<Weak<Admission>>,
     pub settings: Mutex<Settings>,
     /// By name; the unnamed statement's is empty.
     pub prepared: Mutex<BTreeMap<String, Arc<PreparedStatement>>>,

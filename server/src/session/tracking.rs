@@ -15,12 +15,20 @@ impl Session {
         self.note_activity();
         let submission = Submission {
             command: without_secrets(&parsed.text).into_owned(),
-            label: parsed.label.clone(),
+            label: parsed.label.clone().or_else(|| self.prepared_label(&parsed.statement)),
             correlation_id: self.state.context_value("client_correlation_id"),
             is_query: matches!(parsed.statement, Statement::Query(_) | Statement::Execute { .. }),
         };
         let request = self.state.server.requests.begin(&self.state.activity, submission);
-        Tracker::new(request, Arc::clone(&self.state.interrupt))
+        let account = self.state.server.governor.exempt_account();
+        account.adopt_thread();
+        request.progress().account = Some(account);
+        Tracker::new(request, Arc::clone(&self.state))
+    }
+
+    fn prepared_label(&self, statement: &Statement) -> Option<String> {
+        let Statement::Execute { name, .. } = statement else { return None };
+        self.prepared_statement(name).ok()?.parsed.as_ref()?.label.clone()
     }
 
     pub(super) fn note_activity(&self) {

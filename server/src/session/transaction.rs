@@ -70,6 +70,7 @@ impl Session {
 
     /// Takes a statement's snapshot, and gives what the statement runs with.
     pub(super) fn statement_context(&mut self, parameters: Parameters) -> Result<StatementContext> {
+        self.require_online()?;
         let transaction = self.block().transaction.clone();
         if let Some(modes) = self.state.settings.lock().settle_modes() {
             transaction.set_isolation(match modes.isolation {
@@ -145,6 +146,15 @@ impl Session {
             bail!(ActiveSqlTransaction, "{command} cannot run inside a transaction block");
         }
         Ok(())
+    }
+
+    /// For a command that takes effect at once, but may share a message with other statements.
+    pub(super) fn require_no_explicit_block(&mut self, command: &str) -> Result<()> {
+        if self.status() == TransactionStatus::Idle {
+            Ok(())
+        } else {
+            self.require_no_block(command)
+        }
     }
 
     pub(super) fn commit(&mut self) -> Result<()> {

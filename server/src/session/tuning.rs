@@ -46,11 +46,11 @@ pub(super) fn recommendation_columns() -> Columns {
 impl Session {
     pub(super) fn switch_database(
         &self,
-        name: Option<&str>,
+        name: &str,
         switch: DatabaseSwitch,
         on: bool,
     ) -> Result<()> {
-        let (server, name) = (&self.state.server, name.unwrap_or(&self.state.database));
+        let server = &self.state.server;
         server.warehouse.alter_database(name, |database| match switch {
             DatabaseSwitch::AutoCreateStatistics => database.switches.auto_create_statistics = on,
             DatabaseSwitch::ResultSetCaching => database.switches.result_set_caching = on,

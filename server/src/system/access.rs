@@ -121,8 +121,15 @@ impl<'a> Access<'a> {
     /// The monitoring views take VIEW DATABASE STATE, but for those that without it show only the
     /// caller's own sessions and requests.
     pub fn require_readable(&self, schema: &str, view: &str) -> Result<()> {
-        let is_personal =
-            ["dm_pdw_exec_", "dm_pdw_request_", "dm_pdw_errors", "dm_pdw_sql_", "dm_pdw_dms_"];
+        let is_personal = [
+            "dm_pdw_exec_",
+            "dm_pdw_request_",
+            "dm_pdw_errors",
+            "dm_pdw_sql_",
+            "dm_pdw_dms_",
+            "dm_pdw_waits",
+            "dm_pdw_resource_waits",
+        ];
         let is_personal = is_personal.iter().any(|start| view.starts_with(start));
         if schema == "sys" && view.starts_with("dm_") && !is_personal {
             self.rights.require(Permission::ViewDatabaseState, Securable::Database)?;

@@ -63,6 +63,10 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     // External data and loads: from 14800.
     crate::external::register_views,
     crate::requests::loads::register_views,
+    // Workload management and monitoring: from 15000.
+    crate::monitoring::memory::register_views,
+    crate::requests::waits::register_views,
+    crate::workload::register_views,
 ];
 
 /// One line for each module that declares functions.

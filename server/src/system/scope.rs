@@ -12,6 +12,7 @@ use threescore_types::{Result, SqlError};
 
 use super::access::{Access, Role};
 use super::names::Resolver;
+use super::sys::Nodes;
 use crate::environment::Viewpoint;
 use crate::security::Actor;
 use crate::security::Securable;
@@ -27,6 +28,7 @@ pub struct Scope<'a> {
     pub access: Access<'a>,
     roles: OnceLock<Vec<Role>>,
     resolver: OnceLock<Resolver>,
+    nodes: OnceLock<Result<Nodes>>,
 }
 
 /// All that decides how definitions look to a session.
@@ -61,6 +63,7 @@ impl<'a> Scope<'a> {
             reader,
             roles: OnceLock::new(),
             resolver: OnceLock::new(),
+            nodes: OnceLock::new(),
         }
     }
 
@@ -98,6 +101,10 @@ impl<'a> Scope<'a> {
     pub fn find_routine(&self, parts: &[String]) -> Option<Arc<threescore_storage::Routine>> {
         let name = QualifiedName::from_parts(parts, self.resolver()).ok()?;
         threescore_binder::find_routine(&name, self.resolver())
+    }
+
+    pub fn nodes(&self) -> Result<Nodes> {
+        self.nodes.get_or_init(|| Nodes::of(self.session)).clone()
     }
 
     pub fn roles(&self) -> &[Role] {

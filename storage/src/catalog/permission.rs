@@ -57,6 +57,7 @@ permissions! {
     AlterAnyExternalDataSource = "ALTER ANY EXTERNAL DATA SOURCE",
     AlterAnyExternalFileFormat = "ALTER ANY EXTERNAL FILE FORMAT",
     AdministerBulkOperations = "ADMINISTER DATABASE BULK OPERATIONS",
+    KillDatabaseConnection = "KILL DATABASE CONNECTION",
     BackupDatabase = "BACKUP DATABASE",
 }
 

@@ -16,6 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
+use threescore_resources::cpu::{self, Niceness, Share};
 use threescore_types::{Result, SqlError};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -152,15 +153,16 @@ fn encode_group(
 
 /// The results of `work` for each number below `count`, in order.
 fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let next = AtomicUsize::new(0);
+    let (next, share) = (AtomicUsize::new(0), Share::current());
     let worker = || -> Vec<(usize, Result<T>)> {
+        Niceness::Encoding.apply_to_thread();
         let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|item| *item < count);
-        std::iter::from_fn(claim).map(|item| (item, work(item))).collect()
+        std::iter::from_fn(claim).map(|item| (item, share.run(|| work(item)))).collect()
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(count);
+    let threads = cpu::cores().min(count);
     let mut results = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(worker)).collect();
-        let mut results = worker();
+        let helpers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        let mut results = Vec::new();
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }

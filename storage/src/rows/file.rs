@@ -45,6 +45,28 @@ impl SegmentCache {
         self.0.policy().max_capacity().unwrap_or(u64::MAX)
     }
 
+    pub fn used_bytes(&self) -> u64 {
+        self.0.run_pending_tasks();
+        self.0.weighted_size()
+    }
+
+    fn get_or_load(
+        &self,
+        key: (u64, usize, usize),
+        load: impl FnOnce() -> Result<Segment>,
+    ) -> Result<Arc<Segment>> {
+        let mut was_absent = false;
+        let segment = self.0.try_get_with(key, || {
+            was_absent = true;
+            threescore_resources::heap::unowned(load).map(Arc::new)
+        });
+        // Left to itself, it evicts only after many more loads.
+        if was_absent {
+            self.0.run_pending_tasks();
+        }
+        segment.map_err(Arc::unwrap_or_clone)
+    }
+
     pub fn clear(&self) {
         self.0.invalidate_all();
     }
@@ -103,9 +125,7 @@ impl Files {
         pages: u64,
         compute: impl FnOnce() -> Result<Segment>,
     ) -> Result<Arc<Segment>> {
-        let cached =
-            self.cache.0.try_get_with((self.serial, pages as usize, 0), || compute().map(Arc::new));
-        cached.map_err(Arc::unwrap_or_clone)
+        self.cache.get_or_load((self.serial, pages as usize, 0), compute)
     }
 
     /// A run that a commit has named.
@@ -202,10 +222,9 @@ impl RowgroupFile {
                     heap::read_column(pages, first..first + rows(group), column, ty)?
                 }
             };
-            Ok(Arc::new(Segment::encode(&array)))
+            Ok(Segment::encode(&array))
         };
-        let key = (self.serial, group, column);
-        self.cache.0.try_get_with(key, decode).map_err(Arc::<SqlError>::unwrap_or_clone)
+        self.cache.get_or_load((self.serial, group, column), decode)
     }
 
     fn read_column(&self, group: usize, column: usize) -> Result<ArrayRef> {

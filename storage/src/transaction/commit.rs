@@ -74,10 +74,7 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
     // Publishing this version also publishes those before it, which may not be synced yet.
     if durable || database.latest().number + 1 < next.number {
         // The commit may or may not be on disk, so none may build on it.
-        database
-            .store
-            .sync()
-            .inspect_err(|_| database.has_failed.store(true, Ordering::Release))?;
+        database.store.sync().inspect_err(|_| database.mark_failed())?;
     }
     database.publish(&next);
     retired.iter().for_each(|file| file.set_named(false));

@@ -1,17 +1,18 @@
 //! Locks on relations, held until a transaction ends. Readers take none.
 //!
-//! Requests are served in order, so that a stream of inserts cannot starve DDL. Whoever starts to
-//! wait looks for a cycle of waits that leads back to it. If the order of a queue closes the cycle,
+//! Requests are served by importance and then in order, so that a stream of inserts cannot starve
+//! DDL. Whoever starts to wait looks for a cycle of waits that leads back to it. If the order of a queue closes the cycle,
 //! the order gives way; if only held locks do, it is a deadlock, and that request fails.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, datetime, sql_error};
 use tokio::sync::Notify;
 
 use crate::catalog::Oid;
+use crate::workload::Importance;
 
 pub(crate) type TransactionId = u64;
 
@@ -31,6 +32,24 @@ impl LockMode {
     }
 }
 
+/// On whose behalf a lock is asked for. The server's own work has session 0.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Asker {
+    pub session: u64,
+    pub request: u64,
+    pub importance: Importance,
+}
+
+/// Times are microseconds since 1970.
+#[derive(Debug, Clone, Copy)]
+pub struct LockListing {
+    pub relation: Oid,
+    pub mode: LockMode,
+    pub asker: Asker,
+    pub asked: i64,
+    pub acquired: Option<i64>,
+}
+
 #[derive(Default)]
 pub(crate) struct Locks(Mutex<LockTable>);
 
@@ -42,13 +61,16 @@ struct LockTable {
 
 #[derive(Default)]
 struct Lock {
-    holders: Vec<(TransactionId, LockMode)>,
+    holders: Vec<Request>,
     queue: Vec<Request>,
 }
 
 struct Request {
     transaction: TransactionId,
     mode: LockMode,
+    asker: Asker,
+    asked: i64,
+    acquired: Option<i64>,
     /// Waits only for holders, not for its turn.
     may_overtake: bool,
     granted: Arc<Notify>,
@@ -75,16 +97,36 @@ impl Locks {
         transaction: TransactionId,
         relation: Oid,
         mode: LockMode,
+        asker: Asker,
     ) -> Result<()> {
         let granted = Arc::new(Notify::new());
         let waiting = Waiting { locks: self, transaction, relation, mode };
-        let request = Request { transaction, mode, may_overtake: false, granted: granted.clone() };
+        let request = Request {
+            transaction,
+            mode,
+            asker,
+            asked: datetime::now(),
+            acquired: None,
+            may_overtake: false,
+            granted: granted.clone(),
+        };
         let must_wait = self.0.lock().request(relation, request)?;
         if must_wait {
             granted.notified().await;
         }
         std::mem::forget(waiting);
         Ok(())
+    }
+
+    pub fn list(&self) -> Vec<LockListing> {
+        let table = self.0.lock();
+        let listed = table.locks.iter().flat_map(|(&relation, lock)| {
+            let listing = move |&Request { mode, asker, asked, acquired, .. }: &Request| {
+                LockListing { relation, mode, asker, asked, acquired }
+            };
+            lock.holders.iter().chain(&lock.queue).map(listing)
+        });
+        listed.collect()
     }
 
     /// Gives up these locks, whether held or asked for.
@@ -96,7 +138,7 @@ impl Locks {
         table.waiting_for.remove(&transaction);
         for &(relation, mode) in locks {
             if let Some(lock) = table.locks.get_mut(&relation) {
-                lock.holders.retain(|holder| *holder != (transaction, mode));
+                lock.holders.retain(|it| (it.transaction, it.mode) != (transaction, mode));
                 lock.queue.retain(|request| request.transaction != transaction);
                 table.grant(relation);
             }
@@ -109,8 +151,7 @@ impl Lock {
     fn blockers(&self, place: usize, in_turn: bool) -> impl Iterator<Item = TransactionId> {
         let request = &self.queue[place];
         let ahead = if in_turn && !request.may_overtake { &self.queue[..place] } else { &[] };
-        let ahead = ahead.iter().map(|earlier| (earlier.transaction, earlier.mode));
-        (self.holders.iter().copied().chain(ahead))
+        (self.holders.iter().chain(ahead).map(|other| (other.transaction, other.mode)))
             .filter(|(other, mode)| {
                 *other != request.transaction && mode.conflicts_with(request.mode)
             })
@@ -122,7 +163,9 @@ impl LockTable {
     /// Queues the request, and says whether it has to wait.
     fn request(&mut self, relation: Oid, request: Request) -> Result<bool> {
         let transaction = request.transaction;
-        self.locks.entry(relation).or_default().queue.push(request);
+        let (queue, importance) =
+            (&mut self.locks.entry(relation).or_default().queue, request.asker.importance);
+        queue.insert(queue.partition_point(|it| it.asker.importance >= importance), request);
         self.waiting_for.insert(transaction, relation);
         self.grant(relation);
         if !self.waiting_for.contains_key(&transaction) {
@@ -175,9 +218,9 @@ impl LockTable {
                 continue;
             }
             let request = lock.queue.remove(place);
-            lock.holders.push((request.transaction, request.mode));
             self.waiting_for.remove(&request.transaction);
             request.granted.notify_one();
+            lock.holders.push(Request { acquired: Some(datetime::now()), ..request });
         }
         if lock.holders.is_empty() && lock.queue.is_empty() {
             self.locks.remove(&relation);

@@ -26,7 +26,7 @@ use threescore_types::{Result, SqlError, bail, sql_error};
 
 pub use history::{ChangedRows, RowChanges};
 pub use keys::KeyHolder;
-pub use locks::LockMode;
+pub use locks::{Asker, LockListing, LockMode};
 pub(crate) use locks::{Locks, TransactionId};
 pub(crate) use reader::MergedStatistics;
 pub use reader::Reader;
@@ -70,6 +70,8 @@ struct State {
     homes: Homes,
     /// In the order of taking.
     locks: Vec<(Oid, LockMode)>,
+    asker: Asker,
+    load_bytes_max: usize,
 }
 
 /// A point to which a transaction can return, any number of times. To release it, drop it.
@@ -86,6 +88,8 @@ impl Transaction {
             staging: Staging::new(database.latest()),
             homes: Homes::default(),
             locks: Vec::new(),
+            asker: Asker::default(),
+            load_bytes_max: usize::MAX,
         };
         let id = database.new_transaction_id();
         Self(Arc::new(Shared { id, database, temporary_schema, state: Mutex::new(state) }))
@@ -119,6 +123,16 @@ impl Transaction {
         state.homes = Homes::default();
     }
 
+    /// Says who asks for the locks from now on.
+    pub fn identify(&self, asker: Asker) {
+        self.0.state.lock().asker = asker;
+    }
+
+    /// Has the writers that are opened from now on keep to about this much memory.
+    pub fn limit_loads(&self, bytes: usize) {
+        self.0.state.lock().load_bytes_max = bytes;
+    }
+
     /// Waits for the lock, then takes a new snapshot: resolve the name and bind again afterwards.
     /// Any relation's OID may be locked.
     pub async fn lock(&self, relation: Oid, mode: LockMode) -> Result<()> {
@@ -135,7 +149,8 @@ impl Transaction {
         if self.0.state.lock().holds(relation, mode) {
             return Ok(());
         }
-        self.database().locks.acquire(self.0.id, relation, mode).await?;
+        let asker = self.0.state.lock().asker;
+        self.database().locks.acquire(self.0.id, relation, mode, asker).await?;
         let mut state = self.0.state.lock();
         state.locks.push((relation, mode));
         let latest = self.database().latest();

@@ -9,6 +9,8 @@ use std::thread::{self, JoinHandle};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use hashbrown::HashSet;
+use threescore_resources::cpu::{self, Niceness, Share};
+use threescore_resources::heap;
 use threescore_types::{Result, SqlError};
 
 use super::keys::{KeyGuard, KeyHolder};
@@ -22,6 +24,8 @@ use crate::rows::{
 
 /// A load of wide rows bypasses the deltastore at this size, however few they are.
 const DELTA_LOAD_BYTES_MAX: usize = 4 << 20;
+/// However short of memory, a load is cut no smaller.
+const LOAD_BYTES_MIN: usize = 8 << 20;
 /// Fewer rows of a large load than this are not worth a partition's file.
 const STRAY_ROWS_MAX: usize = 1024;
 
@@ -31,6 +35,7 @@ pub struct Writer {
     table: Arc<Table>,
     guards: Vec<KeyGuard>,
     load: Load,
+    allowed_bytes: usize,
     /// The runs stored so far.
     runs: HashSet<RunId>,
     encoding: Option<JoinHandle<Result<WrittenParts>>>,
@@ -65,6 +70,7 @@ impl Transaction {
             table: table.clone(),
             guards: guards.collect::<Result<_>>()?,
             load: Load::default(),
+            allowed_bytes: self.0.state.lock().load_bytes_max,
             runs: HashSet::new(),
             encoding: None,
             duplicate_row: None,
@@ -81,14 +87,17 @@ impl Writer {
             self.claim_keys(part.columns(), start)?;
             self.load.push(part.columns(), part.num_rows());
             let key_bytes: usize = self.guards.iter().map(|guard| guard.pending_bytes).sum();
-            if self
-                .load
-                .is_full(self.transaction.database().run_bytes_max.saturating_sub(key_bytes))
-            {
+            if self.load.is_full(self.load_bytes_max().saturating_sub(key_bytes)) {
                 self.start_storing()?;
             }
         }
         Ok(())
+    }
+
+    /// A load has two in memory: the one being filled, and the one being stored.
+    fn load_bytes_max(&self) -> usize {
+        let allowed = if heap::is_strained() { 0 } else { self.allowed_bytes / 2 };
+        allowed.max(LOAD_BYTES_MIN).min(self.transaction.database().run_bytes_max)
     }
 
     /// The row of the last batch that broke a key.
@@ -158,7 +167,12 @@ impl Writer {
     fn start_storing(&mut self) -> Result<()> {
         self.finish_storing()?;
         let builder = thread::Builder::new().name("encoder".into());
-        self.encoding = Some(builder.spawn(self.take_load(Place::Cut))?);
+        let (store, share) = (self.take_load(Place::Cut), Share::current());
+        self.encoding = Some(builder.spawn(move || {
+            cpu::adopt_thread(share);
+            Niceness::Encoding.apply_to_thread();
+            store()
+        })?);
         self.guards.iter_mut().for_each(KeyGuard::forget);
         // The next key check has to see these rows.
         if self.guards.is_empty() { Ok(()) } else { self.finish_storing() }

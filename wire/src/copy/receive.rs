@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
+use threescore_resources::cpu::Share;
 use threescore_types::{Result, SqlError, TextStyle, bail};
 use tokio::task::JoinHandle;
 
@@ -75,8 +76,9 @@ impl<'a> CopyIn<'a> {
     pub async fn next(&mut self) -> Result<Option<CopyBatch>> {
         while !self.client_is_done && self.parsing.len() < self.blocks_ahead {
             let block = self.read_block().await?;
-            let decoder = Arc::clone(&self.decoder);
-            self.parsing.push_back(tokio::task::spawn_blocking(move || decoder.decode(&block)));
+            let (decoder, share) = (Arc::clone(&self.decoder), Share::current());
+            let decode = move || share.run(|| decoder.decode(&block));
+            self.parsing.push_back(tokio::task::spawn_blocking(decode));
         }
         let Some(parsing) = self.parsing.pop_front() else { return Ok(None) };
         let decoded = parsing.await.map_err(SqlError::internal)?.map_err(|fault| {

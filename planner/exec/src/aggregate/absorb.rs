@@ -57,7 +57,7 @@ impl Operator for Absorb {
                 rows += batch.num_rows();
                 let has_failed_trial =
                     rows >= TRIAL_ROWS && rows - groups.count() < TRIAL_REPEATS_MIN;
-                if has_failed_trial || groups.count() >= GROUPS_MAX {
+                if has_failed_trial || groups.count() >= GROUPS_MAX || !groups.account(true)? {
                     let is_worthwhile = rows >= ROWS_PER_GROUP_MIN * groups.count();
                     self.deal(groups)?;
                     if !is_worthwhile {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StructArray, UInt32Array};
-use futures::TryStreamExt;
 use threescore_functions::{Fold, Rows, RowsByGroup};
 use threescore_types::Result;
 
@@ -11,7 +10,6 @@ use super::{Call, CallInputs, Grouping};
 use crate::batch;
 use crate::keys::KeyIndex;
 use crate::memory::Reservation;
-use crate::step::BatchStream;
 
 /// From this many calls, listing a batch's rows by group pays for itself.
 const ARRANGED_CALLS_MIN: usize = 3;
@@ -90,14 +88,6 @@ impl Groups {
         })
     }
 
-    pub async fn of(grouping: Arc<Grouping>, mut input: BatchStream) -> Result<Self> {
-        let mut groups = Self::new(grouping)?;
-        while let Some(batch) = input.try_next().await? {
-            groups.add(&batch)?;
-        }
-        Ok(groups)
-    }
-
     pub fn count(&self) -> usize {
         self.index.as_ref().map_or(1, KeyIndex::count)
     }
@@ -107,7 +97,7 @@ impl Groups {
         let Some(index) = &mut self.index else { return Ok(()) };
         let new_rows = UInt32Array::from(index.intern(keys, &mut self.ids)?);
         if !new_rows.is_empty() {
-            let new_keys = batch::take_all(keys, &new_rows)?;
+            let new_keys = batch::arrays_to_keep(batch::take_all(keys, &new_rows)?)?;
             self.keys_bytes += batch::size_bytes(&new_keys);
             self.keys.push(new_keys);
             self.calls.iter_mut().for_each(|call| call.fold.grow(index.count()));
@@ -138,13 +128,16 @@ impl Groups {
                 }
             }
         }
-        self.account()
+        Ok(())
     }
 
-    fn account(&self) -> Result<()> {
+    /// Reserves what the groups now take, and says whether they fit. If not, and they may not be
+    /// divided, it fails.
+    pub fn account(&self, may_divide: bool) -> Result<bool> {
         let states: usize = self.calls.iter().map(CallState::size_bytes).sum();
-        self.memory
-            .resize(states + self.keys_bytes + self.index.as_ref().map_or(0, KeyIndex::size_bytes))
+        let index = self.index.as_ref().map_or(0, KeyIndex::size_bytes);
+        let may_divide = may_divide && self.index.is_some();
+        self.memory.resize_or_divide(states + self.keys_bytes + index, may_divide)
     }
 
     fn key_columns(&self) -> Result<Vec<ArrayRef>> {
@@ -176,7 +169,7 @@ impl Groups {
         for (call, state) in self.calls.iter_mut().zip(calls) {
             call.fold.merge(state.as_struct().columns(), &rows)?;
         }
-        self.account()
+        Ok(())
     }
 
     pub fn finish(self) -> Result<RecordBatch> {

@@ -6,6 +6,7 @@
 
 mod absorb;
 mod groups;
+mod table;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,14 +15,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
 use threescore_functions::AggregateFunction;
-use threescore_types::SqlType;
+use threescore_types::{Result, SqlType};
 
 use crate::eval::{Evaluator, Projection};
+use crate::lanes;
 use crate::movement::Dealt;
+use crate::spill::{Buckets, Depth, Stash};
 use crate::step::{self, BatchStream, Operator, Run, Step};
-use crate::{batch, lanes};
 pub use absorb::Absorb;
 use groups::Groups;
+use table::Table;
 
 /// What is to be computed.
 pub struct Grouping {
@@ -73,19 +76,22 @@ impl Operator for Aggregate {
             } else {
                 lanes::lanes(&self.input)
             };
-            let jobs = inputs.into_iter().map(|input| Groups::of(self.grouping.clone(), input));
-            let mut parts = lanes::in_parallel(jobs.collect()).await?;
-            parts.sort_by_key(Groups::count);
-            let mut groups = parts.pop().map_or_else(|| Groups::new(self.grouping.clone()), Ok)?;
-            for part in parts.into_iter().filter(|part| part.count() > 0) {
-                groups.merge(&part.states()?)?;
+            let (run, depth) = (&self.grouping.run, Depth::default());
+            let overflow = Arc::new(Buckets::new(&Stash::new(run), depth));
+            let table = || Table::new(&self.grouping, &overflow, depth);
+            let jobs = inputs.into_iter().map(|input| Ok(table()?.add_all(input)));
+            let mut parts = lanes::in_parallel(run, jobs.collect::<Result<_>>()?).await?;
+            parts.sort_by_key(Table::count);
+            let mut whole = parts.pop().map_or_else(table, Ok)?;
+            for part in parts {
+                whole.take_in(part)?;
             }
             for states in self.absorbed.iter().flat_map(|absorbed| absorbed.take(partition)) {
                 let states = states?;
                 self.input.report.metrics.rows.fetch_add(states.num_rows() as u64, Relaxed);
-                groups.merge(&states)?;
+                whole.merge(&states)?;
             }
-            Ok(step::from_iter(batch::split(groups.finish()?)))
+            whole.finish()
         })
     }
 }

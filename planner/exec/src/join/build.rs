@@ -27,9 +27,24 @@ pub struct Built {
     next: Vec<u32>,
     /// For each row, how it has matched so far. Empty unless the join needs to know.
     pub matches: Vec<AtomicU8>,
-    pub has_null_key: bool,
-    _filters: Vec<Arc<KeyFilter>>,
+    pub whole: WholeSide,
+    /// Until filters have been made of them.
+    keys: Vec<ArrayRef>,
+    filters: Vec<Arc<KeyFilter>>,
     _memory: Arc<Reservation>,
+}
+
+/// What `IN` must know of the build side, also of the rows in other buckets.
+#[derive(Clone, Copy, Default)]
+pub struct WholeSide {
+    pub has_rows: bool,
+    pub has_null_key: bool,
+}
+
+impl WholeSide {
+    pub fn of(keys: &[ArrayRef], rows: usize) -> Self {
+        Self { has_rows: rows > 0, has_null_key: keys.iter().any(|key| key.null_count() > 0) }
+    }
 }
 
 /// Finds the first row with a key.
@@ -48,7 +63,6 @@ impl Built {
         schema: &SchemaRef,
         batches: Vec<RecordBatch>,
         memory: Arc<Reservation>,
-        partition: usize,
     ) -> Result<Self> {
         let rows = batch::concat(schema, &batches)?;
         drop(batches);
@@ -70,22 +84,31 @@ impl Built {
             Lookup::Direct { first, .. } => size_of_val(first.as_slice()),
             Lookup::Hashed { index, first } => index.size_bytes() + size_of_val(first.as_slice()),
         };
-        memory.grow(lookup_bytes + size_of_val(next.as_slice()))?;
-        let publish = |(key, slots): &(usize, Arc<super::KeyFilterSlots>)| {
-            let filter = Arc::new(KeyFilter::new(&keys[*key])?);
-            *slots.slot(partition).lock() = Arc::downgrade(&filter);
-            Some(filter)
-        };
+        let lookup_bytes = lookup_bytes + size_of_val(next.as_slice());
+        memory.resize(batch::size_bytes(rows.columns()) + lookup_bytes)?;
         let tracked = if spec.yields.ends_with_build() { count } else { 0 };
         Ok(Self {
             rows,
             lookup,
             next,
             matches: (0..tracked).map(|_| AtomicU8::new(0)).collect(),
-            has_null_key: keys.iter().any(|key| key.null_count() > 0),
-            _filters: spec.filters.iter().filter_map(publish).collect(),
+            whole: WholeSide::of(&keys, count),
+            keys,
+            filters: Vec::new(),
             _memory: memory,
         })
+    }
+
+    /// Tells the scans below of its keys. A table that holds only a part of its side must not.
+    pub fn with_filters(mut self, spec: &Spec, partition: usize) -> Self {
+        let keys = std::mem::take(&mut self.keys);
+        let publish = |(key, slots): &(usize, Arc<super::KeyFilterSlots>)| {
+            let filter = Arc::new(KeyFilter::new(&keys[*key])?);
+            *slots.slot(partition).lock() = Arc::downgrade(&filter);
+            Some(filter)
+        };
+        self.filters = spec.filters.iter().filter_map(publish).collect();
+        self
     }
 
     pub fn is_unique(&self) -> bool {

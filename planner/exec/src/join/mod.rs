@@ -6,6 +6,7 @@
 //! filter of the build's keys. A join without keys is the case in which all rows share one key.
 
 mod build;
+mod division;
 mod probe;
 
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
@@ -19,8 +20,10 @@ use threescore_types::Result;
 use crate::eval::{Evaluator, Predicates, Projection};
 use crate::keys::KeyFilter;
 use crate::lanes::{self, Once};
+use crate::spill::{Pile, read_pile};
 use crate::step::{self, BatchStream, Operator, Step};
 use build::Built;
+use division::Division;
 use probe::Probe;
 
 /// What a join yields, in terms of its build and probe sides.
@@ -75,6 +78,8 @@ pub struct Spec {
     pub residual: Option<Residual>,
     pub output: Vec<Source>,
     pub schema: SchemaRef,
+    /// Whether it has keys, and need not keep the order of its probe side.
+    pub is_divisible: bool,
     /// The keys for which a scan wants a filter, and where to leave it.
     pub filters: Vec<(usize, Arc<KeyFilterSlots>)>,
 }
@@ -137,7 +142,13 @@ pub struct HashJoin {
 
 enum Tables {
     PerPartition(Step),
-    Shared { built: Once<Built>, partitions_left: AtomicUsize },
+    Shared { table: Once<SharedTable>, partitions_left: Arc<AtomicUsize> },
+}
+
+enum SharedTable {
+    Built(Arc<Built>),
+    /// It did not fit, so the whole join has been done in parts. These are each partition's rows.
+    Joined(Vec<Mutex<Pile>>),
 }
 
 impl HashJoin {
@@ -149,58 +160,86 @@ impl HashJoin {
     /// Builds one table from all of `build`.
     pub fn shared(spec: Spec, build: Step, probe: Step) -> Self {
         let spec = Arc::new(spec);
-        let for_build = spec.clone();
-        let built = Once::new(async move {
-            let memory = Arc::new(build.run.reserve("hash join"));
-            let batches = lanes::collect_partitions(&build, &memory).await?.concat();
-            Built::new(&for_build, &build.schema, batches, memory, 0)
-        });
-        let partitions_left = AtomicUsize::new(probe.partitions);
-        Self { spec, probe, tables: Tables::Shared { built, partitions_left } }
+        let table = Once::new(shared_table(spec.clone(), build, probe.clone()));
+        let partitions_left = Arc::new(AtomicUsize::new(probe.partitions));
+        Self { spec, probe, tables: Tables::Shared { table, partitions_left } }
     }
+}
 
-    async fn built(&self, partition: usize) -> Result<Arc<Built>> {
-        match &self.tables {
-            Tables::Shared { built, .. } => built.get().await,
-            Tables::PerPartition(build) => {
-                let memory = Arc::new(build.run.reserve("hash join"));
-                let batches = lanes::collect(build.stream(partition), &memory).await?;
-                Built::new(&self.spec, &build.schema, batches, memory, partition).map(Arc::new)
-            }
-        }
+async fn shared_table(spec: Arc<Spec>, build: Step, probe: Step) -> Result<SharedTable> {
+    let division = Arc::new(Division::new(&spec, &build));
+    let (memory, for_lanes) = (Arc::new(build.run.reserve("hash join")), division.clone());
+    let reserved = memory.clone();
+    let collect = move |input| {
+        let (division, memory) = (for_lanes.clone(), reserved.clone());
+        async move { division.collect(input, &memory).await }
+    };
+    let batches = lanes::map_partitions(&build, collect).await?.concat();
+    if !division.has_begun() {
+        let built = Built::new(&spec, &build.schema, batches, memory)?.with_filters(&spec, 0);
+        return Ok(SharedTable::Built(Arc::new(built)));
     }
+    division.add_build(step::from_iter(batches.into_iter().map(Ok))).await?;
+    drop(memory);
+    let joined = division.join_partitions(&probe).await?;
+    Ok(SharedTable::Joined(joined.into_iter().map(Mutex::new).collect()))
+}
 
-    /// Notes that a partition has been probed, and says whether its table has seen every row.
-    fn finish_partition(&self) -> bool {
-        match &self.tables {
-            Tables::Shared { partitions_left, .. } => partitions_left.fetch_sub(1, AcqRel) == 1,
-            Tables::PerPartition(_) => true,
-        }
+/// Streams rows past a table. `is_last` is asked at their end whether it has now seen all that it will.
+fn probe_table(
+    spec: Arc<Spec>,
+    built: Arc<Built>,
+    rows: impl FnOnce() -> BatchStream,
+    is_last: impl FnOnce() -> bool + Send + 'static,
+) -> BatchStream {
+    if built.rows.num_rows() == 0 && !spec.yields.needs_unmatched(Side::Probe) {
+        return stream::empty().boxed();
     }
+    let (probing, table) = (spec.clone(), built.clone());
+    let joined = step::expand_batches(rows(), move |batch| {
+        let mut probe = Probe::new(probing.clone(), table.clone(), batch)?;
+        Ok(std::iter::from_fn(move || probe.next().transpose()))
+    });
+    if !spec.yields.ends_with_build() {
+        return joined;
+    }
+    let remainder = step::after(async move {
+        Ok(match is_last() {
+            true => step::from_iter(probe::build_rows(spec, built)),
+            false => stream::empty().boxed(),
+        })
+    });
+    joined.chain(remainder).boxed()
 }
 
 impl Operator for HashJoin {
     fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
         step::after(async move {
-            let built = self.built(partition).await?;
-            if built.rows.num_rows() == 0 && !self.spec.yields.needs_unmatched(Side::Probe) {
-                return Ok(stream::empty().boxed());
+            let (spec, rows) = (self.spec.clone(), || self.probe.stream(partition));
+            match &self.tables {
+                Tables::Shared { table, partitions_left } => Ok(match &*table.get().await? {
+                    SharedTable::Built(built) => {
+                        let left = partitions_left.clone();
+                        probe_table(spec, built.clone(), rows, move || {
+                            left.fetch_sub(1, AcqRel) == 1
+                        })
+                    }
+                    SharedTable::Joined(piles) => {
+                        read_pile(std::mem::take(&mut *piles[partition].lock()), &self.probe.run)
+                    }
+                }),
+                Tables::PerPartition(build) => {
+                    let division = Division::new(&spec, build);
+                    let memory = Arc::new(build.run.reserve("hash join"));
+                    let batches = division.collect(build.stream(partition), &memory).await?;
+                    if division.has_begun() {
+                        return division.join_stream(rows()).await;
+                    }
+                    let built = Built::new(&spec, &build.schema, batches, memory)?;
+                    let built = Arc::new(built.with_filters(&spec, partition));
+                    Ok(probe_table(spec, built, rows, || true))
+                }
             }
-            let (spec, table) = (self.spec.clone(), built.clone());
-            let joined = step::expand_batches(self.probe.stream(partition), move |batch| {
-                let mut probe = Probe::new(spec.clone(), table.clone(), batch)?;
-                Ok(std::iter::from_fn(move || probe.next().transpose()))
-            });
-            if !self.spec.yields.ends_with_build() {
-                return Ok(joined);
-            }
-            let remainder = step::after(async move {
-                Ok(match self.finish_partition() {
-                    true => step::from_iter(probe::build_rows(self.spec.clone(), built)),
-                    false => stream::empty().boxed(),
-                })
-            });
-            Ok(joined.chain(remainder).boxed())
         })
     }
 }

@@ -107,8 +107,8 @@ impl Probe {
         let keys = spec.probe_keys.evaluate(&batch)?;
         let candidates = built.first_matches(&keys, &spec.null_matches, rows)?;
         let mut matches = vec![NO; rows];
-        if spec.yields == Yield::Rows(Side::Probe, Rule::MarkIn) && built.rows.num_rows() > 0 {
-            match built.has_null_key {
+        if spec.yields == Yield::Rows(Side::Probe, Rule::MarkIn) && built.whole.has_rows {
+            match built.whole.has_null_key {
                 true => matches.fill(UNKNOWN),
                 false => keys::for_each_null(&keys[0], |row| matches[row] = UNKNOWN),
             }

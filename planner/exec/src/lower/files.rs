@@ -1,6 +1,7 @@
 //! Lowers a scan of files outside the warehouse.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, stream};
@@ -36,6 +37,7 @@ impl Operator for FileLanes {
 impl Lowering {
     /// `filters` are those of the node above, which still applies them.
     pub(super) fn files(&self, scan: FileScan, filters: &[Expr], rows: f64) -> Result<Lowered> {
+        self.run.reads_data.store(true, Relaxed);
         let (layout, places): (Vec<ColumnId>, Vec<usize>) = scan.columns.into_iter().unzip();
         let bounds = filters.iter().filter_map(against_constants).filter_map(|(id, op, values)| {
             Some(Bound { place: places[layout.iter().position(|it| *it == id)?], op, values })

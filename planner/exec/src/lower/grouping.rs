@@ -140,9 +140,9 @@ impl Lowering {
             read = also_reading(&read, call.arguments.iter().chain(&call.filter).chain(bounds));
         }
         let mut input = self.lower(input, &read)?;
+        let is_divisible = !partition.is_empty() && !partition.iter().any(Expr::is_volatile);
         if !input.placement.keeps_together(partition.iter()) {
-            let can_shuffle = !partition.is_empty() && !partition.iter().any(Expr::is_volatile);
-            input = match can_shuffle && input.rows() > PARTITION_ROWS_MIN {
+            input = match is_divisible && input.rows() > PARTITION_ROWS_MIN {
                 true => self.shuffle(input, partition.clone())?,
                 false => self.gather(input),
             };
@@ -153,6 +153,7 @@ impl Lowering {
         let compile = |(id, call)| windowing::Call::new(call, self.columns.ty(id).clone(), scope);
         let operator = Window {
             partition: Projection::new(&partition, scope)?,
+            is_divisible,
             order: Projection::new(order.iter().map(|key| &key.expr), scope)?,
             directions: order.iter().map(direction).collect(),
             calls: calls.into_iter().map(compile).collect::<Result<_>>()?,

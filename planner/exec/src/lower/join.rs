@@ -182,6 +182,7 @@ impl Lowering {
             residual: self.residual(&residual, test.as_ref(), &sides)?,
             output,
             schema: self.schema(&layout),
+            is_divisible: !keys.is_empty() && !matches!(sides[PROBE].placement, Placement::Sorted),
             filters: self.key_filters(&keys, &sides[PROBE], yields, is_partitioned),
         };
 

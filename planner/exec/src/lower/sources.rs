@@ -46,6 +46,7 @@ impl Lowering {
         };
         let access = Access::choose(&self.reader, &request)?;
         let scanned_rows: usize = access.chunks.iter().map(|chunk| chunk.rows()).sum();
+        self.run.reads_data.store(true, Relaxed);
         self.run.scanned_rows.fetch_add(scanned_rows, Relaxed);
         let evenly = Split::Evenly { partitions: partitions_for(scanned_rows as f64) };
         let (placement, split, distribution) = match &table.distribution {
@@ -248,7 +249,7 @@ impl Lowering {
             let round = lowering.lower_exactly(step.clone(), &step_output)?;
             Ok(lowering.gather(round).step)
         };
-        let example = round(Stored::from_batches(Vec::new(), self.run.reserve("recursive query")))?;
+        let example = round(Stored::from_pile(Vec::new()))?;
         let mut shape =
             Shape { rows, ..Shape::like(&seed, Label::new(format!("Recursive CTE {}", id.0))) };
         shape.inputs.push(example.report);

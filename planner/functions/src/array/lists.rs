@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, NullBufferBuilder};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::Field;
+use threescore_resources::heap;
 use threescore_types::{Result, SqlType, bail};
 
 use crate::{Call, Vector};
@@ -15,12 +16,14 @@ use crate::{Call, Vector};
 const ELEMENTS_MAX: usize = 1 << 24;
 /// The most elements that one function builds for a batch of rows.
 const BATCH_ELEMENTS_MAX: usize = 1 << 26;
+/// About what an element takes while its array is built, copies included.
+const ELEMENT_BYTES: usize = 128;
 
 pub(crate) fn check_element_count(count: usize) -> Result<()> {
     if count > ELEMENTS_MAX {
         bail!(ProgramLimitExceeded, "array size exceeds the maximum allowed ({ELEMENTS_MAX})");
     }
-    Ok(())
+    heap::require(count * ELEMENT_BYTES)
 }
 
 /// The subscript of the first element.
@@ -76,6 +79,7 @@ pub(super) fn gather(
                 "arrays for one batch of rows exceed {BATCH_ELEMENTS_MAX} elements"
             );
         }
+        heap::require(picks.len() * ELEMENT_BYTES / 4)?;
         lengths.push(picks.len() - start);
     }
     let elements = interleave(sources, &picks)?;

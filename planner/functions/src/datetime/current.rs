@@ -88,6 +88,7 @@ fn rounded(call: &Call, micros: i64) -> Result<ArrayRef> {
 }
 
 fn sleep_until(end: i64, context: &Context) -> Result<&'static str> {
+    threescore_resources::cpu::step_aside();
     loop {
         context.check_cancelled()?;
         match end.saturating_sub(now()).min(SLEEP_STEP_MICROS) {

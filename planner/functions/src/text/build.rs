@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder, make_view};
+use threescore_resources::heap;
 use threescore_types::{Result, SqlError, SqlType, TextWriter, sql_error};
 
 use crate::{Call, Vector};
@@ -11,6 +12,8 @@ use crate::{Call, Vector};
 const VALUE_BYTES_MAX: usize = 256 << 20;
 /// The most that one function builds for a batch of rows.
 const BATCH_BYTES_MAX: usize = 1 << 30;
+/// A value is built, copied into its array, and perhaps encoded for the client.
+const COPIES_MAX: usize = 4;
 /// A string up to this long is held in its view.
 const INLINE_BYTES_MAX: usize = 12;
 
@@ -20,7 +23,7 @@ pub(crate) fn check_length(bytes: usize) -> Result<()> {
             format!("A function can build a value of at most {} MiB.", VALUE_BYTES_MAX >> 20),
         ));
     }
-    Ok(())
+    heap::require(bytes * COPIES_MAX)
 }
 
 /// Has `write` fill an empty string for each row; it returns false for null.

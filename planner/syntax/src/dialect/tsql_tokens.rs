@@ -30,8 +30,8 @@ const PIVOT_TOKENS_MAX: usize = 256;
 const STATEMENT_WORDS: &[&str] = &[
     "alter", "begin", "break", "commit", "continue", "copy", "create", "dbcc", "declare", "delete",
     "deny", "drop", "else", "end", "exec", "execute", "explain", "goto", "grant", "if", "insert",
-    "merge", "print", "raiserror", "rename", "return", "revert", "revoke", "rollback", "save",
-    "select", "set", "throw", "truncate", "update", "use", "waitfor", "while",
+    "kill", "merge", "print", "raiserror", "rename", "return", "revert", "revoke", "rollback",
+    "save", "select", "set", "throw", "truncate", "update", "use", "waitfor", "while",
 ];
 
 /// Words that are not reserved, yet are followed by a name rather than by an operator.

@@ -95,9 +95,13 @@ impl Reader<'_> {
     fn create_database(&mut self) -> Result<DatabaseStatement> {
         let name = self.name()?;
         self.eat("with");
-        let (mut owner, mut collation) = (None, None);
+        let (mut owner, mut collation, mut service_objective) = (None, None, None);
         while !self.at_end() {
             let position = self.source.position(self.mark());
+            if self.at_parenthesis() {
+                service_objective = self.edition_options()?;
+                continue;
+            }
             if self.eat("collate") {
                 collation = Some(self.label()?.value);
                 continue;
@@ -135,7 +139,7 @@ impl Reader<'_> {
                 return Err(SqlError::unsupported(what).at(position));
             }
         }
-        Ok(DatabaseStatement::Create { name, owner, collation })
+        Ok(DatabaseStatement::Create { name, owner, collation, service_objective })
     }
 
     fn create_schema(&mut self) -> Result<Ddl> {

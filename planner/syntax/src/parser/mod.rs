@@ -21,9 +21,9 @@ mod session;
 mod table;
 mod tuning;
 mod utility;
-mod with;
-
 mod variables;
+mod with;
+mod workload;
 
 use sqlparser::tokenizer::Token;
 use threescore_types::Result;
@@ -95,6 +95,9 @@ impl Reader<'_> {
         }
         if self.at_query_or_dml() {
             return self.query_or_dml();
+        }
+        if let Some(statement) = self.workload_statement()? {
+            return Ok(statement);
         }
         if let Some(statement) = self.security()? {
             return Ok(statement);

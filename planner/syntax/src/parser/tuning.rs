@@ -6,8 +6,8 @@ use threescore_types::{Result, SqlError, sql_error};
 use super::options::redundant_option;
 use super::reader::Reader;
 use crate::{
-    CreateMaterializedView, DatabaseStatement, DatabaseSwitch, Ddl, DistributionOption,
-    NewRelation, Sample, Statement, StatisticsStatement, ViewRefill,
+    CreateMaterializedView, DatabaseChange, DatabaseStatement, DatabaseSwitch, Ddl,
+    DistributionOption, NewRelation, Sample, Statement, StatisticsStatement, ViewRefill,
 };
 
 const SWITCHES: &[(&str, DatabaseSwitch)] = &[
@@ -167,6 +167,6 @@ impl Reader<'_> {
         let switch = self.choice(SWITCHES)?;
         self.eat_token(&Token::Eq);
         let on = self.choice(&[("on", true), ("off", false)])?;
-        Ok(Some(DatabaseStatement::Switch { name, switch, on }))
+        Ok(Some(DatabaseStatement::Change { name, change: DatabaseChange::Switch(switch, on) }))
     }
 }

@@ -8,6 +8,7 @@ mod script;
 mod security;
 mod tuning;
 mod utility;
+mod workload;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub use script::*;
 pub use security::*;
 pub use tuning::*;
 pub use utility::*;
+pub use workload::*;
 
 use crate::{Source, ast};
 
@@ -44,6 +46,7 @@ pub enum Statement {
     /// The DDL that works outside any one database and its transactions.
     Database(DatabaseStatement),
     Security(Box<Security>),
+    Workload(WorkloadStatement),
     Copy(Box<CopyStatement>),
     CopyInto(Box<CopyInto>),
     Transaction(TransactionStatement),

@@ -9,18 +9,28 @@ pub enum DatabaseStatement {
         name: String,
         owner: Option<Role>,
         collation: Option<String>,
+        service_objective: Option<String>,
     },
     Drop {
         name: String,
         if_exists: bool,
         force: bool,
     },
-    /// ALTER DATABASE ... SET. Without a name it is CURRENT.
-    Switch {
+    /// ALTER DATABASE. Without a name it is CURRENT.
+    Change {
         name: Option<String>,
-        switch: DatabaseSwitch,
-        on: bool,
+        change: DatabaseChange,
     },
+}
+
+#[derive(Debug, Clone)]
+pub enum DatabaseChange {
+    /// With whether it is to be on.
+    Switch(DatabaseSwitch, bool),
+    /// MODIFY, with the service objective if one is given.
+    Scale(Option<String>),
+    /// PAUSE, or else RESUME.
+    Pause(bool),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

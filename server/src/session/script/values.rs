@@ -88,7 +88,8 @@ impl Run<'_> {
             Some(value) => value,
             None => {
                 self.session.require_usable(None)?;
-                let batches: Vec<_> = context.run(query)?.try_collect().await?;
+                let launch = context.prepare_launch(query)?;
+                let batches: Vec<_> = launch.start().await?.try_collect().await?;
                 let batch = batches.iter().find(|batch| batch.num_rows() > 0);
                 batch.map_or(Value::Null, |batch| Value::from_array(batch.column(0), 0))
             }

@@ -35,7 +35,7 @@ impl Scope<'_> {
     }
 
     /// Empty if there is no such schema.
-    pub(in crate::system) fn namespace_name(&self, id: Oid) -> &str {
+    pub fn namespace_name(&self, id: Oid) -> &str {
         match BUILT_IN.iter().find(|(known, _)| *known == id) {
             Some((_, name)) => name,
             None => self.catalog.schema(id).map_or("", |schema| &schema.name),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use threescore_storage::Oid;
 
 use super::keys::indexes;
-use crate::requests::Request;
+use crate::requests::{Request, Wait};
 use crate::session::{PreparedStatement, SessionState};
 use crate::system::{Scope, SystemView, Views, view};
 
@@ -60,6 +60,8 @@ struct Work {
     latest: Option<Arc<Request>>,
     state: &'static str,
     changed: i64,
+    /// The kind of wait, and the wait.
+    wait: Option<(&'static str, &'static str)>,
 }
 
 impl Work {
@@ -72,7 +74,11 @@ impl Work {
             Some(_) => "idle",
         };
         let submitted = latest.as_ref().map_or(session.started, |request| request.submitted);
-        Self { latest, state, changed: ended.unwrap_or(submitted) }
+        let wait = latest.as_ref().and_then(|it| it.progress().wait).map(|wait| match wait {
+            Wait::Lock => ("Lock", "relation"),
+            Wait::Resources => ("Resource", "WorkloadGroup"),
+        });
+        Self { latest, state, changed: ended.unwrap_or(submitted), wait }
     }
 }
 
@@ -93,8 +99,8 @@ fn pg_stat_activity() -> SystemView {
             xact_start: timestamptz,
             query_start: timestamptz = work.latest.as_ref().map(|request| request.submitted),
             state_change: timestamptz = work.changed,
-            wait_event_type: text,
-            wait_event: text,
+            wait_event_type: text = work.wait.map(|(kind, _)| kind),
+            wait_event: text = work.wait.map(|(_, event)| event),
             state: text = work.state,
             backend_xid: oid, backend_xmin: oid, query_id: int8,
             query: text = work.latest.as_ref().map_or("", |request| &request.command),

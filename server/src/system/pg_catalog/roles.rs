@@ -95,7 +95,7 @@ fn pg_database() -> SystemView {
 
 impl Scope<'_> {
     /// The current one goes by the name that the client connected to, as `current_database()` does.
-    pub(in crate::system) fn databases(&self) -> Vec<DatabaseInfo> {
+    pub fn databases(&self) -> Vec<DatabaseInfo> {
         let mut databases = self.warehouse().databases();
         for current in databases.iter_mut().filter(|it| it.id == self.session.database_id) {
             current.name.clone_from(&self.session.database);

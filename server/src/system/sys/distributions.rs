@@ -5,7 +5,7 @@ use threescore_storage::{Distribution, Table};
 use threescore_types::DISTRIBUTIONS;
 
 use super::indexes::indexes;
-use super::{COMPUTE_NODE, CONTROL_NODE, physical_id, tables};
+use super::{CONTROL_NODE, physical_id, tables};
 use crate::system::{NULL, SystemView, Views, view};
 
 fn policy(table: &Table) -> (i32, &'static str) {
@@ -43,7 +43,7 @@ pub(super) fn register(views: &mut Views) {
         }
     });
     views.add(view! { sys.dm_pdw_nodes = 14033, |scope|
-        for (id, kind) in [(CONTROL_NODE, "CONTROL"), (COMPUTE_NODE, "COMPUTE")] => {
+        for (id, kind) in [(CONTROL_NODE, "CONTROL")].into_iter().chain(scope.nodes()?.ids().map(|id| (id, "COMPUTE"))) => {
             pdw_node_id: int4 = id,
             type: text = kind,
             name: text = format!("{}{id}", kind.to_lowercase()),
@@ -52,11 +52,11 @@ pub(super) fn register(views: &mut Views) {
             region: text = NULL,
         }
     });
-    views.add(view! { sys.pdw_distributions = 14034, |_| for id in 1..=DISTRIBUTIONS => {
+    views.add(view! { sys.pdw_distributions = 14034, |scope| for id in 1..=DISTRIBUTIONS => {
         distribution_id: int4 = id,
-        pdw_node_id: int4 = COMPUTE_NODE,
+        pdw_node_id: int4 = scope.nodes()?.owner_of(id),
         name: text = id.to_string(),
-        position: int4 = id,
+        position: int4 = scope.nodes()?.position_of(id),
     }});
     register_mappings(views);
 }
@@ -83,7 +83,7 @@ fn register_mappings(views: &mut Views) {
         for (table, distribution) in iproduct!(super::physical_tables(scope), 1..=DISTRIBUTIONS) => {
             name: sysname = physical_name(table),
             object_id: int4 = physical_id(table.id),
-            pdw_node_id: int4 = COMPUTE_NODE,
+            pdw_node_id: int4 = scope.nodes()?.owner_of(distribution),
             distribution_id: int4 = distribution,
         }
     });

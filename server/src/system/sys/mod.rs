@@ -12,18 +12,46 @@ mod rowgroups;
 mod space;
 mod types;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use threescore_storage::{Oid, Table};
+use threescore_types::Result;
 
 pub use functions::register as register_functions;
 pub use space::{Space, space_by_distribution, space_by_partition};
 
 use super::{Scope, Views};
+use crate::session::SessionState;
+use crate::workload::Level;
 
 pub const CONTROL_NODE: i32 = 1;
-/// The one that has all sixty distributions.
+/// The first of them.
 pub const COMPUTE_NODE: i32 = 2;
+
+/// The logical compute nodes that the database's service objective gives it.
+#[derive(Clone, Copy)]
+pub struct Nodes(Level);
+
+impl Nodes {
+    pub fn of(session: &SessionState) -> Result<Self> {
+        Ok(Self(session.server.governor.policy(session.database_id)?.level))
+    }
+
+    pub fn ids(self) -> Range<i32> {
+        COMPUTE_NODE..COMPUTE_NODE + self.0.nodes as i32
+    }
+
+    /// Distributions are numbered from 1.
+    pub fn owner_of(self, distribution: usize) -> i32 {
+        COMPUTE_NODE + (distribution.saturating_sub(1) / self.0.distributions_per_node()) as i32
+    }
+
+    /// A distribution's place on its node, from 1.
+    fn position_of(self, distribution: usize) -> usize {
+        (distribution - 1) % self.0.distributions_per_node() + 1
+    }
+}
 
 pub fn register_views(views: &mut Views) {
     objects::register(views);

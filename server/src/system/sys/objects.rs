@@ -128,7 +128,7 @@ pub(super) fn register(views: &mut Views) {
         database_id: int4 = database.id,
         create_date: timestamp = database.created,
         collation_name: sysname = super::types::collation_name(database.collation.as_deref(), None),
-        state_desc: text = "ONLINE",
+        state_desc: text = if database.workload.is_paused { "PAUSED" } else { "ONLINE" },
         is_auto_create_stats_on: int4 = database.switches.auto_create_statistics,
         is_result_set_caching_on: int4 = database.switches.result_set_caching,
         is_read_committed_snapshot_on: int4 = true,

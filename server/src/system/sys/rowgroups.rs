@@ -5,7 +5,7 @@ use threescore_storage::{Cause, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, Segm
 use threescore_types::{DISTRIBUTIONS, Value};
 
 use super::indexes::Part;
-use super::{COMPUTE_NODE, physical_id, tables};
+use super::{physical_id, tables};
 use crate::system::{NULL, Scope, SystemView, Views, view};
 
 /// A number, and its description.
@@ -119,7 +119,7 @@ macro_rules! physical_stats {
                 generation: int8 = compressed.as_ref().map(|it| it.generation),
                 created_time: timestamp = compressed.as_ref().map(|it| it.created),
                 closed_time: timestamp = NULL,
-                pdw_node_id: int4 = COMPUTE_NODE,
+                pdw_node_id: int4 = scope.nodes()?.owner_of(it.rowgroup.distribution + 1),
                 distribution_id: int4 = it.rowgroup.distribution + 1,
             }
         }
@@ -160,7 +160,7 @@ pub(super) fn register(views: &mut Views) {
             min_data_id: int8 = segment.bounds.as_ref().and_then(|(min, _)| data_id(min)),
             max_data_id: int8 = segment.bounds.as_ref().and_then(|(_, max)| data_id(max)),
             on_disk_size: int8 = segment.size_bytes,
-            pdw_node_id: int4 = COMPUTE_NODE,
+            pdw_node_id: int4 = scope.nodes()?.owner_of(distribution + 1),
             distribution_id: int4 = distribution + 1,
         }
     });

@@ -9,7 +9,7 @@ use threescore_storage::{Reader, Table};
 use threescore_types::DISTRIBUTIONS;
 
 use super::indexes::Part;
-use super::{COMPUTE_NODE, physical_id, physical_tables};
+use super::{physical_id, physical_tables};
 use crate::system::{Scope, Views, view};
 
 const PAGE_BYTES: u64 = 8192;
@@ -109,7 +109,7 @@ pub(super) fn register(views: &mut Views) {
         hobt_id: int8 = share.id,
         rows: int8 = share.space.rows,
         data_compression_desc: text = share.compression,
-        pdw_node_id: int4 = COMPUTE_NODE,
+        pdw_node_id: int4 = scope.nodes()?.owner_of(share.distribution),
         distribution_id: int4 = share.distribution,
     }});
     views.add(
@@ -126,7 +126,7 @@ pub(super) fn register(views: &mut Views) {
             row_overflow_used_page_count: int8 = 0,
             used_page_count: int8 = share.space.used(),
             reserved_page_count: int8 = share.space.reserved,
-            pdw_node_id: int4 = COMPUTE_NODE,
+            pdw_node_id: int4 = scope.nodes()?.owner_of(share.distribution),
             distribution_id: int4 = share.distribution,
         }},
     );
