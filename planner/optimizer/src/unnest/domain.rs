@@ -14,7 +14,7 @@
 
 use std::collections::HashMap;
 
-use threescore_functions::WindowFunction;
+use threescore_functions::{WindowFunction, comparison_key};
 use threescore_plan::{
     ColumnId, ColumnSet, CompareOp, CteId, Expr, Frame, FrameBound, FrameExclude, FrameUnits, Join,
     JoinKind, Node, Plan, SortKey, WindowCall,
@@ -72,7 +72,11 @@ impl Unnester<'_> {
         guard: Option<ColumnId>,
     ) -> Plan {
         // What is volatile runs for each row, even for rows that agree in all that it reads.
-        if outer.iter().any(|id| guard != Some(*id)) && right.any_expr(&Expr::is_volatile) {
+        let is_volatile =
+            outer.iter().any(|id| guard != Some(*id)) && right.any_expr(&Expr::is_volatile);
+        // A recursive UNION would take outer values such as '1 day' and '24 hours' for one.
+        let has_aliases = |id: &ColumnId| !matches!(comparison_key(self.columns.ty(*id)), Ok(None));
+        if is_volatile || (outer.iter().any(has_aliases) && has_distinct_recursion(&right)) {
             let number;
             (left, number) = self.numbered(left, Vec::new(), Vec::new());
             outer.insert(number);
@@ -124,6 +128,11 @@ impl Unnester<'_> {
             vec![(number, WindowCall { function, arguments: Vec::new(), filter: None, frame })];
         (Node::Window { input, partition, order, calls }.into(), number)
     }
+}
+
+fn has_distinct_recursion(plan: &Plan) -> bool {
+    matches!(*plan.node, Node::Recursive { distinct: true, .. })
+        || plan.inputs().into_iter().any(has_distinct_recursion)
 }
 
 /// Moves the dependent join down the right side until nothing below it depends on the left.
