@@ -70,6 +70,7 @@ pub struct Governed {
     /// Those of the whole service objective.
     pub slots: u32,
     pub asked: i64,
+    pub was_queued: bool,
     /// When it was admitted, and its grant.
     pub start: Option<(i64, u32)>,
 }

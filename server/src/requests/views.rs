@@ -54,7 +54,7 @@ fn register_requests(views: &mut Views) {
         session_id: sysname = session_id(request.session),
         status: sysname = if entry.is_waiting { "Suspended".into() } else { format!("{:?}", entry.status) },
         submit_time: timestamp = scope.local_time(request.submitted)?,
-        start_time: timestamp = (entry.governed.as_ref())
+        start_time: timestamp = (entry.governed.as_ref().filter(|it| it.was_queued))
             .map_or(Some(request.submitted), |it| it.start.map(|(time, _)| time))
             .map(|time| scope.local_time(time))
             .transpose()?,

@@ -98,6 +98,7 @@ pub async fn admit(
     let (governor, Class { group, classifier, importance }) =
         (&session.server.governor, &admission.claim.class);
     let (place, is_new) = admission.take_place()?;
+    let granted = governor.grant_of(&place);
     let is_first = request.as_ref().is_none_or(|request| request.progress().governed.is_none());
     request.iter().filter(|_| is_first).for_each(|request| {
         request.progress().governed = Some(Governed {
@@ -106,10 +107,11 @@ pub async fn admit(
             importance: *importance,
             slots: admission.claim.level.slots,
             asked: datetime::now(),
+            was_queued: granted.is_none(),
             start: None,
         });
     });
-    let grant = match governor.grant_of(&place) {
+    let grant = match granted {
         Some(grant) => grant,
         None => {
             place.ledger.queued_requests.fetch_add(u64::from(is_first), Relaxed);
