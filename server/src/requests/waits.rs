@@ -1,7 +1,5 @@
 //! The locks and the grants that requests hold or wait for.
 
-use std::collections::HashSet;
-
 use threescore_storage::{Importance, LockListing, LockMode, Object};
 
 use super::views::{request_id, requests, session_id, sessions};
@@ -83,7 +81,6 @@ fn listed_locks(scope: &Scope) -> Vec<(LockListing, i32)> {
 }
 
 fn locks(scope: &Scope) -> Vec<Claim> {
-    let visible: HashSet<u64> = sessions(scope).iter().map(|(session, _)| session.number).collect();
     let name = |object: &Object| match object.schema() {
         Some(schema) => format!("{}.{}", scope.namespace_name(schema), object.name()),
         None => object.name().to_owned(),
@@ -105,8 +102,7 @@ fn locks(scope: &Scope) -> Vec<Claim> {
         importance: lock.asker.importance,
         group: None,
     };
-    let locks = scope.viewpoint.transaction.database().locks().into_iter();
-    locks.filter(|lock| visible.contains(&lock.asker.session)).map(claim).collect()
+    listed_locks(scope).into_iter().map(|(lock, _)| claim(lock)).collect()
 }
 
 fn grants(scope: &Scope) -> Vec<Claim> {

@@ -75,23 +75,22 @@ async fn explanation(
     let start = Instant::now();
     let (query, heading) = query_of(context, statement, source)?;
     context.security().require_plan_visible()?;
-    let mut plans = vec![context.prepare(query)?];
+    let launch = context.prepare_launch(query)?;
+    let mut recorded = None;
     let mut times = vec![("Planning Time", milliseconds(start))];
     if analyze {
         let start = Instant::now();
         if heading.is_some() {
             context.record_plans();
             execute(context, statement, source).await?;
-            plans = context.recorded_plans();
+            recorded = Some(context.recorded_plans());
         } else {
-            let _admission =
-                if plans[0].reads_data() { Some(context.admit().await?) } else { None };
-            plans[0].run()?.try_for_each(async |_| context.check_cancelled()).await?;
+            launch.start().await?.try_for_each(async |_| context.check_cancelled()).await?;
         }
         times.push(("Execution Time", milliseconds(start)));
     }
     let mut lines = Vec::from_iter(heading.clone());
-    for plan in plans {
+    for plan in recorded.unwrap_or_else(|| vec![launch.prepared]) {
         let own = plan.explain(analyze).into_iter().enumerate();
         lines.extend(own.map(|(index, line)| match (&heading, index) {
             (None, _) => line,

@@ -1,8 +1,9 @@
 //! Locks on relations, held until a transaction ends. Readers take none.
 //!
 //! Requests are served by importance and then in order, so that a stream of inserts cannot starve
-//! DDL. Whoever starts to wait looks for a cycle of waits that leads back to it. If the order of a queue closes the cycle,
-//! the order gives way; if only held locks do, it is a deadlock, and that request fails.
+//! DDL. Whoever starts to wait looks for a cycle of waits that leads back to it. If the order of a
+//! queue closes the cycle, the order gives way; if only held locks do, it is a deadlock, and that
+//! request fails.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

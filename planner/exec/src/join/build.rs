@@ -28,9 +28,7 @@ pub struct Built {
     /// For each row, how it has matched so far. Empty unless the join needs to know.
     pub matches: Vec<AtomicU8>,
     pub whole: WholeSide,
-    /// Until filters have been made of them.
-    keys: Vec<ArrayRef>,
-    filters: Vec<Arc<KeyFilter>>,
+    _filters: Vec<Arc<KeyFilter>>,
     _memory: Arc<Reservation>,
 }
 
@@ -58,11 +56,14 @@ enum Lookup {
 }
 
 impl Built {
+    /// It tells the scans below of its keys, for this `partition`. A table that holds only a part of
+    /// its side must not, and has none.
     pub fn new(
         spec: &Spec,
         schema: &SchemaRef,
         batches: Vec<RecordBatch>,
         memory: Arc<Reservation>,
+        partition: Option<usize>,
     ) -> Result<Self> {
         let rows = batch::concat(schema, &batches)?;
         drop(batches);
@@ -86,6 +87,12 @@ impl Built {
         };
         let lookup_bytes = lookup_bytes + size_of_val(next.as_slice());
         memory.resize(batch::size_bytes(rows.columns()) + lookup_bytes)?;
+        let publish = |(key, slots): &(usize, Arc<super::KeyFilterSlots>)| {
+            let slot = slots.slot(partition?);
+            let filter = Arc::new(KeyFilter::new(&keys[*key])?);
+            *slot.lock() = Arc::downgrade(&filter);
+            Some(filter)
+        };
         let tracked = if spec.yields.ends_with_build() { count } else { 0 };
         Ok(Self {
             rows,
@@ -93,22 +100,9 @@ impl Built {
             next,
             matches: (0..tracked).map(|_| AtomicU8::new(0)).collect(),
             whole: WholeSide::of(&keys, count),
-            keys,
-            filters: Vec::new(),
+            _filters: spec.filters.iter().filter_map(publish).collect(),
             _memory: memory,
         })
-    }
-
-    /// Tells the scans below of its keys. A table that holds only a part of its side must not.
-    pub fn with_filters(mut self, spec: &Spec, partition: usize) -> Self {
-        let keys = std::mem::take(&mut self.keys);
-        let publish = |(key, slots): &(usize, Arc<super::KeyFilterSlots>)| {
-            let filter = Arc::new(KeyFilter::new(&keys[*key])?);
-            *slots.slot(partition).lock() = Arc::downgrade(&filter);
-            Some(filter)
-        };
-        self.filters = spec.filters.iter().filter_map(publish).collect();
-        self
     }
 
     pub fn is_unique(&self) -> bool {

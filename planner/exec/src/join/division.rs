@@ -138,7 +138,7 @@ impl Division {
                 }
                 return Ok(self.join_buckets(&divided));
             }
-            let mut built = Built::new(&spec, &build_schema, batches, memory)?;
+            let mut built = Built::new(&spec, &build_schema, batches, memory, None)?;
             built.whole = *self.whole.lock();
             let (built, count) = (Arc::new(built), probes.len());
             let probe = move |(place, pile): (usize, Pile)| {

@@ -176,7 +176,7 @@ async fn shared_table(spec: Arc<Spec>, build: Step, probe: Step) -> Result<Share
     };
     let batches = lanes::map_partitions(&build, collect).await?.concat();
     if !division.has_begun() {
-        let built = Built::new(&spec, &build.schema, batches, memory)?.with_filters(&spec, 0);
+        let built = Built::new(&spec, &build.schema, batches, memory, Some(0))?;
         return Ok(SharedTable::Built(Arc::new(built)));
     }
     division.add_build(step::from_iter(batches.into_iter().map(Ok))).await?;
@@ -235,9 +235,8 @@ impl Operator for HashJoin {
                     if division.has_begun() {
                         return division.join_stream(rows()).await;
                     }
-                    let built = Built::new(&spec, &build.schema, batches, memory)?;
-                    let built = Arc::new(built.with_filters(&spec, partition));
-                    Ok(probe_table(spec, built, rows, || true))
+                    let built = Built::new(&spec, &build.schema, batches, memory, Some(partition))?;
+                    Ok(probe_table(spec, Arc::new(built), rows, || true))
                 }
             }
         })
