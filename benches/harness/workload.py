@@ -136,6 +136,11 @@ def resident_megabytes(ours: Threescore) -> float:
     return int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6
 
 
+def memory_by_use(ours: Threescore) -> str:
+    uses = ours.connection.execute("SELECT name, used_bytes / 1000000 FROM sys.dm_memory_usage")
+    return ", ".join(f"{name} {megabytes}" for name, megabytes in uses)
+
+
 def connections(ours: Threescore, seconds: float) -> None:
     """500 connections with lookups, reports, inserts and deletes. Any error ends the run."""
     create_group(ours, "dashboard", 25)
@@ -155,7 +160,8 @@ def connections(ours: Threescore, seconds: float) -> None:
         try:
             for _ in range(MEMORY_SAMPLES):
                 time.sleep(seconds / MEMORY_SAMPLES)
-                print(f"resident: {resident_megabytes(ours):.0f} MB", flush=True)
+                resident = resident_megabytes(ours)
+                print(f"resident: {resident:.0f} MB ({memory_by_use(ours)})", flush=True)
         finally:
             stop.set()
         print(f"{sum(counts)} statements on {CONNECTIONS} connections, with no error")
