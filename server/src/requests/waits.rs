@@ -1,5 +1,7 @@
 //! The locks and the grants that requests hold or wait for.
 
+use std::collections::HashMap;
+
 use threescore_storage::{Importance, LockListing, LockMode, Object};
 
 use super::views::{request_id, requests, session_id, sessions};
@@ -72,11 +74,9 @@ pub fn register_views(views: &mut Views) {
 
 /// Those of the sessions that the caller may see, each with its process id.
 fn listed_locks(scope: &Scope) -> Vec<(LockListing, i32)> {
-    let open: Vec<_> = sessions(scope).into_iter().filter(|(_, it)| it.ending.is_none()).collect();
-    let with_process = |lock: LockListing| {
-        let (session, _) = open.iter().find(|(it, _)| it.number == lock.asker.session)?;
-        Some((lock, session.origin.process_id))
-    };
+    let open = sessions(scope).into_iter().filter(|(_, state)| state.ending.is_none());
+    let processes: HashMap<_, _> = open.map(|(it, _)| (it.number, it.origin.process_id)).collect();
+    let with_process = |lock: LockListing| processes.get(&lock.asker.session).map(|id| (lock, *id));
     scope.viewpoint.transaction.database().locks().into_iter().filter_map(with_process).collect()
 }
 
