@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use threescore_config::Config;
+use threescore_storage::FailPoint;
 use threescore_types::{Result, sql_error};
 use threescore_wire::{Listener, ListenerOptions};
 use tokio::net::TcpListener;
@@ -16,6 +17,7 @@ use crate::{certificate, first_start, monitoring};
 
 pub fn serve(config: Config) -> Result<()> {
     monitoring::log::init(&config.log);
+    FailPoint::arm_from_environment()?;
     raise_open_file_limit();
     let server = Arc::new(Server::open(config)?);
     // This thread does logins, cancel requests and signals, and never a statement's work.

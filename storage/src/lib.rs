@@ -12,6 +12,7 @@
 mod catalog;
 mod database;
 mod encryption;
+mod fail_point;
 mod format;
 mod logins;
 mod mover;
@@ -28,6 +29,7 @@ mod workload;
 pub use catalog::*;
 pub use database::{Connection, Database};
 pub use encryption::{EncryptionChange, FileKey};
+pub use fail_point::FailPoint;
 pub use format::hash::{distribute, distributes_alike, distribution_of};
 pub use format::key::compare as compare_keys;
 pub use format::records::Cause;

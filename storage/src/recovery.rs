@@ -11,6 +11,7 @@ use roaring::RoaringBitmap;
 use rocksdb::WriteBatch;
 use threescore_types::{ColumnBuilder, DISTRIBUTIONS, Result};
 
+use crate::FailPoint;
 use crate::catalog::{Catalog, Object, Oid, Partition, PartitionId};
 use crate::database::Version;
 use crate::format::records::{self, IndexRecord, Part, Space, damaged};
@@ -49,6 +50,7 @@ pub(crate) fn recover(store: &Store, files: &Files) -> Result<Version> {
             litter.delete(Space::Sequences.key(id));
         }
     }
+    FailPoint::RecoverySweep.pass();
     store.write(litter)?;
     read_indexes(files, &runs)?;
     files.sweep(&runs.into_keys().collect())?;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rocksdb::WriteBatch;
 use threescore_types::{Result, bail};
 
+use crate::FailPoint;
 use crate::catalog::{Oid, Sequence};
 use crate::format::records::{self, Space};
 use crate::store::Store;
@@ -60,6 +61,7 @@ impl Sequences {
             if next == position.last || !covered.contains(&next) {
                 let end = i128::from(next) + i128::from(sequence.increment) * position.reservation;
                 let end = end.min(sequence.max.into()).max(sequence.min.into()) as i64;
+                FailPoint::SequenceReserve.hit()?;
                 write(store, sequence.position_id(), end, true)?;
                 store.sync()?;
                 position.reserved = end;

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use threescore_types::{Result, SqlType, Value};
 
 use crate::Database;
+use crate::FailPoint;
 use crate::catalog::{ColumnNumber, NumberedIndex, Oid, Table};
 use crate::format::records::{self, Space};
 use crate::store::Store;
@@ -186,6 +187,7 @@ impl StatisticsObjects {
         if !is_expected(tables.get(&table).and_then(|objects| objects.get(name))) {
             return Ok(());
         }
+        FailPoint::StatisticsWrite.hit()?;
         store.write(batch)?;
         let objects = tables.entry(table).or_default();
         match new {

@@ -9,6 +9,7 @@ use rocksdb::{
 };
 use threescore_types::{Result, SqlError, SqlState};
 
+use crate::FailPoint;
 use crate::format::records::{self, Space};
 
 const WRITE_BUFFER_BYTES: usize = 32 << 20;
@@ -91,6 +92,7 @@ impl Store {
 
     /// Atomic, and ordered among other writes, but durable only after [`Store::sync`].
     pub fn write(&self, batch: WriteBatch) -> Result<()> {
+        FailPoint::StoreWrite.hit()?;
         self.db()?.write(batch).map_err(|error| self.error(&error))
     }
 
@@ -105,6 +107,7 @@ impl Store {
 
     /// Writes the log's contents to tables, so that the next start has nothing to replay.
     pub fn flush(&self) -> Result<()> {
+        FailPoint::StoreFlush.hit()?;
         self.db()?.flush().map_err(|error| self.error(&error))
     }
 
@@ -237,6 +240,7 @@ impl Counter {
         let mut reserved = self.reserved.lock();
         if reserved.is_empty() {
             let end = reserved.end + COUNTER_BLOCK;
+            FailPoint::CounterReserve.hit()?;
             store.put(&self.key, &records::to_binary(&end)?)?;
             reserved.end = end;
         }

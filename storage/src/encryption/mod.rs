@@ -24,6 +24,7 @@ pub use self::cipher::FileKey;
 use self::cipher::{HEADER_BYTES, Key};
 use self::env::encrypted_env;
 pub(crate) use self::key_file::{KeyFile, is_encrypted};
+use crate::FailPoint;
 use crate::format::directory::{self, file_error};
 use crate::store::Store;
 
@@ -84,6 +85,7 @@ impl Keys {
     ) -> io::Result<()> {
         let (mut file, mut buffer) = (File::create(path)?, vec![0; COPY_BYTES]);
         let (header, key) = self.current.as_ref().map(Key::new_file).unzip();
+        FailPoint::FileWrite.hit()?;
         header.map_or(Ok(()), |header| file.write_all(&header))?;
         let mut offset = HEADER_BYTES as u64;
         while let length @ 1.. = read(&mut buffer)? {
@@ -91,6 +93,7 @@ impl Keys {
             file.write_all(&buffer[..length])?;
             offset += length as u64;
         }
+        FailPoint::FileSync.hit()?;
         file.sync_all()
     }
 
@@ -105,6 +108,7 @@ impl Keys {
             offset += length as u64;
             Ok(length)
         })?;
+        FailPoint::ConvertRename.hit()?;
         fs::rename(draft, path)
     }
 
@@ -184,6 +188,7 @@ impl Encryption {
         let (keys, names) = (held.clone(), directory::list(&folder)?);
         drop(held);
         keys.convert_folder(&folder, names)?;
+        FailPoint::ConvertFinish.hit()?;
         let keys = Keys { current: keys.current, ..Keys::default() };
         self.key_file.save(&self.folder, &keys)?;
         *self.keys.write() = keys;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+use crate::FailPoint;
 use crate::catalog::Oid;
 
 const FORMAT_VERSION: u32 = 1;
@@ -60,6 +61,7 @@ impl Directory {
     pub fn mark_formatted(&self) -> Result<()> {
         let (draft, path) = (self.root.join("format.new"), self.root.join("format"));
         write_durably(&draft, format!("{FORMAT_VERSION}\n").as_bytes())?;
+        FailPoint::FormatRename.hit()?;
         fs::rename(&draft, &path).map_err(file_error("create", &path))?;
         sync_folder(&self.root)
     }
@@ -88,7 +90,9 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<String>> {
 pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = File::create(path)?;
+        FailPoint::FileWrite.hit()?;
         file.write_all(bytes)?;
+        FailPoint::FileSync.hit()?;
         file.sync_all()
     };
     write().map_err(file_error("write", path))?;
@@ -103,6 +107,7 @@ pub(crate) fn replace_privately(path: &Path, bytes: &[u8]) -> Result<()> {
             File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
         file.write_all(bytes)?;
         file.sync_all()?;
+        FailPoint::FileRename.hit()?;
         fs::rename(&draft, path)?;
         std::path::absolute(path)
     };
@@ -111,7 +116,8 @@ pub(crate) fn replace_privately(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 pub(crate) fn sync_folder(path: &Path) -> Result<()> {
-    File::open(path).and_then(|folder| folder.sync_all()).map_err(file_error("sync", path))
+    let folder = FailPoint::FolderSync.hit().and_then(|()| File::open(path));
+    folder.and_then(|folder| folder.sync_all()).map_err(file_error("sync", path))
 }
 
 pub(crate) fn file_error(action: &str, path: &Path) -> impl FnOnce(io::Error) -> SqlError {

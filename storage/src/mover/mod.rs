@@ -21,6 +21,7 @@ use tokio::runtime::Runtime;
 pub(crate) use policy::Policy;
 pub(crate) use requests::Requests;
 
+use crate::FailPoint;
 use crate::catalog::{Oid, PartitionId, Table};
 use crate::database::{Connection, Version};
 use crate::transaction::{Interrupt, LockMode, Rewrite, Transaction};
@@ -105,6 +106,7 @@ impl Visit<'_> {
             copies.push(copied);
             Ok(())
         })?;
+        FailPoint::MoverSwap.hit()?;
         let transaction = self.lock(LockMode::Write)?;
         for copied in copies {
             transaction.swap(rewrite.table, Some(rewrite.partition), rewrite.partition, copied)?;

@@ -23,6 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::index::Indexes;
 use super::{PageSet, RunId, heap, physical};
+use crate::FailPoint;
 use crate::catalog::Field;
 use crate::encryption::Encryption;
 use crate::format::directory::{self, file_error};
@@ -291,6 +292,7 @@ impl Drop for RowgroupFile {
         if *self.named.get_mut() {
             return;
         }
+        FailPoint::RowgroupRemove.pass();
         self.indexes.keep(&[]);
         if self.pages.is_none()
             && let Err(error) = fs::remove_file(&self.path)

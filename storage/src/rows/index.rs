@@ -25,6 +25,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::pages::{Page, PageBuilder, PageSet};
 use super::{Files, Keys};
+use crate::FailPoint;
 use crate::catalog::{Field, FieldId};
 use crate::format::key;
 use crate::format::records::{self, IndexRecord, Space};
@@ -138,6 +139,7 @@ impl Index {
         let mut writer = pages.writer();
         each_entry(&mut |entry, is_last| writer.push(entry, entry, is_last))?;
         record.size_bytes = writer.finish()?;
+        FailPoint::IndexRecord.hit()?;
         // Last in the log, so that a crash cannot keep it and lose a page.
         files.store.put(&Space::Indexes.wide_key(pages.id), &records::to_json(&record)?)?;
         Ok(Self::open(record, pages))

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use rocksdb::WriteBatch;
 use threescore_types::Result;
 
+use crate::FailPoint;
 use crate::format::records::{self, Space};
 use crate::store::Store;
 
@@ -127,6 +128,7 @@ impl PageSet {
     }
 
     fn remove(&self) -> Result<()> {
+        FailPoint::PagesRemove.hit()?;
         let mut batch = WriteBatch::default();
         batch.delete(Space::Indexes.wide_key(self.id));
         self.store.remove_prefix(&Space::Pages.wide_key(self.id), batch)
@@ -169,6 +171,7 @@ impl PageWriter<'_> {
 
     /// Gives the size of all the pages.
     pub fn finish(self) -> Result<u64> {
+        FailPoint::PagesWrite.hit()?;
         self.set.store.write(self.batch)?;
         Ok(self.size_bytes)
     }

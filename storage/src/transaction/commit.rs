@@ -14,6 +14,7 @@ use threescore_types::{Result, sql_error};
 
 use super::staging::{ObjectChange, PartitionChange, Staging, partition_ids};
 use super::{concurrent_update, conflicts};
+use crate::FailPoint;
 use crate::catalog::{Object, Oid, PartitionId};
 use crate::database::{Database, Version};
 use crate::format::records::{self, Space};
@@ -61,6 +62,7 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
     for (partition, change) in &staging.partitions {
         commit.change_rows(*partition, change)?;
     }
+    FailPoint::CommitWrite.hit()?;
     // A write that fails may still be in the log, so from here only the next start may sweep.
     for run in staging.partitions.values().flat_map(|change| change.added.files()) {
         run.file.set_named(true);
@@ -76,6 +78,7 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
         // The commit may or may not be on disk, so none may build on it.
         database.store.sync().inspect_err(|_| database.mark_failed())?;
     }
+    FailPoint::CommitPublish.pass();
     database.publish(&next);
     retired.iter().for_each(|file| file.set_named(false));
     for (partition, change) in &staging.partitions {
