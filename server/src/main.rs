@@ -7,6 +7,7 @@
 mod advisor;
 mod background;
 mod certificate;
+mod check;
 mod client;
 mod context;
 mod ddl;
@@ -63,6 +64,13 @@ enum Command {
         #[command(flatten)]
         location: Location,
     },
+    /// Verifies every database's files, while the server is stopped. Changes nothing.
+    ///
+    /// It names each damaged file and table, and then exits with status 1.
+    Check {
+        #[command(flatten)]
+        location: Location,
+    },
     /// Runs a SQL script, a GO batch at a time, and stops at its first error.
     ///
     /// It connects as PGHOST, PGPORT, PGUSER, PGPASSWORD, PGDATABASE, PGSSLMODE and PGSSLROOTCERT
@@ -103,6 +111,7 @@ fn main() -> ExitCode {
         Command::ResetPassword { location } => {
             location.load(None).and_then(security::reset_password)
         }
+        Command::Check { location } => location.load(None).and_then(check::check),
         Command::Sql(input) => client::run(input),
         Command::Load(load) => client::load(*load),
         Command::Certificate { location } => location.load(None).and_then(certificate::export),

@@ -1,15 +1,16 @@
 //! One open database, and a connection to it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use imbl::OrdMap;
 use parking_lot::{Mutex, RwLock};
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, SqlError, sql_error};
 
 use crate::catalog::{
-    Catalog, FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA, PartitionId, Relation, Schema, Sequence,
+    Catalog, FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA, Partition, PartitionId, Relation, Schema,
+    Sequence,
 };
 use crate::encryption::{Encryption, KeyFile};
 use crate::format::directory::{self, file_error};
@@ -19,7 +20,7 @@ use crate::sequences::Sequences;
 use crate::statistics_objects::StatisticsObjects;
 use crate::store::{Counter, Store, StoreBudget};
 use crate::transaction::{
-    LockListing, Locks, MergedStatistics, Replicas, Transaction, TransactionId,
+    CommitQueue, LockListing, Locks, MergedStatistics, Replicas, Transaction, TransactionId,
 };
 use crate::{mover, recovery};
 
@@ -34,8 +35,6 @@ pub(crate) struct Resources {
     pub segments: SegmentCache,
     pub run_bytes_max: usize,
     pub mover: mover::Requests,
-    /// Whether any database has.
-    pub has_failed: Arc<AtomicBool>,
 }
 
 /// The whole database after some commit.
@@ -48,6 +47,8 @@ pub(crate) struct Version {
     pub partitions: OrdMap<PartitionId, Arc<Contents>>,
     /// The number of the last commit that changed each object, or a table's rows.
     pub data_versions: OrdMap<Oid, u64>,
+    /// The partitions whose records could not be read, and why.
+    pub damaged: OrdMap<PartitionId, SqlError>,
     /// The memory that all the deltastores take.
     pub delta_bytes: usize,
 }
@@ -59,6 +60,12 @@ impl Version {
 
     pub fn data_version(&self, object: Oid) -> u64 {
         self.data_versions.get(&object).copied().unwrap_or(0)
+    }
+
+    /// Fails if recovery could not read one of these, which then looks empty and is not.
+    pub fn require_sound(&self, partitions: &[Partition]) -> Result<()> {
+        let damage = partitions.iter().find_map(|it| self.damaged.get(&it.id));
+        damage.cloned().map_or(Ok(()), Err)
     }
 
     fn no_contents() -> Arc<Contents> {
@@ -78,10 +85,8 @@ pub struct Database {
     pub(crate) replicas: Replicas,
     pub(crate) statistics: moka::sync::Cache<Oid, MergedStatistics>,
     pub(crate) run_bytes_max: usize,
-    /// Whether a sync of the log has failed.
-    pub(crate) has_failed: AtomicBool,
-    any_has_failed: Arc<AtomicBool>,
-    /// The last version in the log. Commits take turns by locking it.
+    pub(crate) commits: CommitQueue,
+    /// The last version in the log or in its queue. Commits take turns by locking it.
     pub(crate) logged: Mutex<Arc<Version>>,
     /// The last durable version, which is what a snapshot is.
     published: RwLock<Arc<Version>>,
@@ -101,8 +106,7 @@ impl Database {
         let schema =
             Schema { id: PUBLIC_SCHEMA, name: "public".into(), owner, comment, temporary: false };
         let record = records::to_json(&Object::Schema(Arc::new(schema)))?;
-        store.put(&Space::Catalog.key(PUBLIC_SCHEMA), &record)?;
-        store.sync()?;
+        store.put_durably(&Space::Catalog.key(PUBLIC_SCHEMA), &record)?;
         folder.ancestors().take(2).try_for_each(directory::sync_folder)
     }
 
@@ -127,8 +131,7 @@ impl Database {
             sequences: Sequences::default(),
             replicas: Replicas::default(),
             statistics: moka::sync::Cache::new(STATISTICS_CACHED_MAX),
-            has_failed: AtomicBool::new(false),
-            any_has_failed: Arc::clone(&resources.has_failed),
+            commits: CommitQueue::default(),
             run_bytes_max: resources.run_bytes_max,
             logged: Mutex::new(version.clone()),
             published: RwLock::new(version),
@@ -183,11 +186,6 @@ impl Database {
             drop(published);
             drop(previous);
         }
-    }
-
-    pub(crate) fn mark_failed(&self) {
-        self.has_failed.store(true, Ordering::Release);
-        self.any_has_failed.store(true, Ordering::Release);
     }
 
     pub(crate) fn new_oid(&self) -> Result<Oid> {

@@ -10,6 +10,7 @@
 //! recovery must keep true.
 
 mod catalog;
+mod check;
 mod database;
 mod encryption;
 mod fail_point;
@@ -27,6 +28,7 @@ mod warehouse;
 mod workload;
 
 pub use catalog::*;
+pub use check::{CheckReport, Damage, check_directory};
 pub use database::{Connection, Database};
 pub use encryption::{EncryptionChange, FileKey};
 pub use fail_point::FailPoint;

@@ -62,8 +62,7 @@ impl Sequences {
                 let end = i128::from(next) + i128::from(sequence.increment) * position.reservation;
                 let end = end.min(sequence.max.into()).max(sequence.min.into()) as i64;
                 FailPoint::SequenceReserve.hit()?;
-                write(store, sequence.position_id(), end, true)?;
-                store.sync()?;
+                store.write_durably(record(sequence.position_id(), end, true)?)?;
                 position.reserved = end;
                 position.reservation = RESERVATION_MAX.min(position.reservation * 2);
             }
@@ -81,9 +80,9 @@ impl Sequences {
             );
         }
         let mut positions = self.0.lock();
-        write(store, id, value, called)?;
+        store.write_durably(record(id, value, called)?)?;
         positions.insert(id, Position::new(value, called));
-        store.sync()
+        Ok(())
     }
 
     pub fn position(&self, store: &Store, sequence: &Sequence) -> Result<(i64, bool)> {
@@ -99,7 +98,7 @@ impl Sequences {
     pub fn save(&self, store: &Store) -> Result<()> {
         for (id, position) in self.0.lock().iter_mut() {
             *position = Position::new(position.last, position.called);
-            write(store, *id, position.last, position.called)?;
+            store.write(record(*id, position.last, position.called)?)?;
         }
         Ok(())
     }
@@ -122,6 +121,8 @@ impl Sequences {
     }
 }
 
-fn write(store: &Store, id: Oid, last: i64, called: bool) -> Result<()> {
-    store.put(&Space::Sequences.key(id), &records::to_binary(&(last, called))?)
+fn record(id: Oid, last: i64, called: bool) -> Result<WriteBatch> {
+    let mut batch = WriteBatch::default();
+    batch.put(Space::Sequences.key(id), records::to_binary(&(last, called))?);
+    Ok(batch)
 }

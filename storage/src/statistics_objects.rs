@@ -136,11 +136,13 @@ pub(crate) struct StatisticsObjects(RwLock<HashMap<Oid, ByName>>);
 impl StatisticsObjects {
     pub fn load(store: &Store) -> Result<Self> {
         let mut tables: HashMap<Oid, ByName> = HashMap::new();
-        store.scan(&Space::Statistics.prefix(), |_, record| {
+        let read = store.scan(&Space::Statistics.prefix(), |_, record| {
             let object: Arc<Statistics> = records::from_json(record, "statistics object")?;
             tables.entry(object.table).or_default().insert(object.name.clone(), object);
             Ok(())
-        })?;
+        });
+        // They only steer plans, so no table need be unreadable for their sake.
+        crate::recovery::unless_damaged(read)?;
         Ok(Self(RwLock::new(tables)))
     }
 

@@ -1,19 +1,24 @@
 //! One RocksDB, with the settings that commits rely on and with our errors.
 
+mod log;
+mod opening;
+mod writing;
+
 use std::path::{Path, PathBuf};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, Env, ErrorKind,
-    LogLevel, ReadOptions, WriteBatch, WriteBufferManager,
+    Cache, DB, DBRawIterator, Env, ErrorKind, ReadOptions, WriteBatch, WriteBufferManager,
 };
-use threescore_types::{Result, SqlError, SqlState};
+use threescore_types::{Result, SqlError, SqlState, sql_error};
 
+use self::log::{Log, Mark};
+use self::opening::{Opened, Opening};
 use crate::FailPoint;
 use crate::format::records::{self, Space};
 
-const WRITE_BUFFER_BYTES: usize = 32 << 20;
-const OPEN_FILES_MAX: i32 = 256;
+/// The caches of a store that is opened to be checked.
+const CHECK_BYTES: u64 = 16 << 20;
 /// A range tombstone slows every later read a little, so this many keys are deleted one by one.
 const POINT_DELETES_MAX: usize = 1024;
 /// How many numbers a [`Counter`] hands out for one write.
@@ -37,72 +42,107 @@ impl StoreBudget {
 }
 
 pub(crate) struct Store {
-    /// Closed only while its files are being converted, or after that has failed.
-    db: RwLock<Option<DB>>,
+    db: RwLock<Opened>,
+    /// Writes take turns by locking it, after `db`.
+    log: Mutex<Log>,
+    /// The prefix and batch of each `remove_prefix` that has failed.
+    unremoved: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
     path: PathBuf,
     budget: StoreBudget,
+    is_read_only: bool,
 }
 
 impl Store {
     pub fn open(path: &Path, budget: &StoreBudget, env: Option<Env>, create: bool) -> Result<Self> {
-        let db = RwLock::new(Some(Self::open_db(path, budget, env, create)?));
-        Ok(Self { db, path: path.to_owned(), budget: budget.clone() })
+        let mark = Mark::read(path)?.unwrap_or_else(|| {
+            tracing::warn!("file \"{}\" is damaged, and is made anew", Mark::path(path).display());
+            Mark::default()
+        });
+        let (opening, mut log) =
+            (Opening { path, budget, env: env.as_ref() }, Log::new(path, mark));
+        let db = if create { opening.create(&mut log) } else { opening.for_writing(&mut log) };
+        let (db, log) = (RwLock::new(Opened { db: Some(db?), env }), Mutex::new(log));
+        Ok(Self {
+            db,
+            log,
+            unremoved: Mutex::default(),
+            path: path.to_owned(),
+            budget: budget.clone(),
+            is_read_only: false,
+        })
+    }
+
+    /// The store as its files have it, through caches of its own. It changes nothing.
+    pub fn open_read_only(path: &Path, env: Option<Env>) -> Result<Self> {
+        let (mark, budget) = (Mark::read(path)?.unwrap_or_default(), StoreBudget::new(CHECK_BYTES));
+        let db = Opening { path, budget: &budget, env: env.as_ref() }.for_reading(mark, 0)?;
+        let mut log = Log::new(path, mark);
+        log.failure = Some(SqlError::internal("the store is open for reading only"));
+        let (db, log) = (RwLock::new(Opened { db: Some(db), env }), Mutex::new(log));
+        Ok(Self {
+            db,
+            log,
+            unremoved: Mutex::default(),
+            path: path.to_owned(),
+            budget,
+            is_read_only: true,
+        })
+    }
+
+    /// Gives `read` a read-only store on the same files, none of which goes meanwhile, with what
+    /// `beside` gave while no write could be made.
+    pub fn with_second_reader<B, T>(
+        &self,
+        beside: impl FnOnce() -> B,
+        read: impl FnOnce(Result<Self>, B) -> T,
+    ) -> Result<T> {
+        let db = self.db()?;
+        // One that is open for reading only refuses, and deletes nothing anyway.
+        let is_pinned = db.disable_file_deletions().is_ok();
+        let turn = self.log.lock();
+        let second = Self::open_read_only(&self.path, self.db.read_recursive().env.clone());
+        let held = beside();
+        drop(turn);
+        let found = read(second, held);
+        if is_pinned {
+            db.enable_file_deletions().map_err(|error| self.error(&error))?;
+        }
+        Ok(found)
     }
 
     /// Closes the store for `convert`, which gives the environment for its files as they then are.
     pub fn reopen(&self, convert: impl FnOnce() -> Result<Option<Env>>) -> Result<()> {
-        let mut db = self.db.write();
-        db.iter().try_for_each(DB::flush).map_err(|error| self.error(&error))?;
-        *db = None;
-        *db = Some(Self::open_db(&self.path, &self.budget, convert()?, false)?);
+        if self.db().is_ok() {
+            self.sync()?;
+        }
+        let mut opened = self.db.write();
+        let mut log = self.log.lock();
+        if let Some(db) = &opened.db {
+            log.failure.clone().map_or(Ok(()), Err)?;
+            db.flush().map_err(|error| self.error(&error))?;
+        }
+        opened.db = None;
+        opened.env = convert()?;
+        opened.db = Some(self.opening(opened.env.as_ref()).for_writing(&mut log)?);
         Ok(())
+    }
+
+    fn opening<'a>(&'a self, env: Option<&'a Env>) -> Opening<'a> {
+        Opening { path: &self.path, budget: &self.budget, env }
     }
 
     /// Recursive, because the visitor of a scan may use the store too.
     fn db(&self) -> Result<MappedRwLockReadGuard<'_, DB>> {
-        RwLockReadGuard::try_map(self.db.read_recursive(), Option::as_ref).map_err(|_| {
-            SqlError::new(SqlState::IoError, "a change of the database's encryption is unfinished")
-                .hint("Remove the cause of its failure, then repeat it or restart the server.")
+        RwLockReadGuard::try_map(self.db.read_recursive(), |it| it.db.as_ref()).map_err(|_| {
+            self.log.lock().failure.clone().unwrap_or_else(|| {
+                sql_error!(IoError, "a change of the database's encryption is unfinished")
+                    .hint("Remove the cause of its failure, then repeat it or restart the server.")
+            })
         })
-    }
-
-    fn open_db(path: &Path, budget: &StoreBudget, env: Option<Env>, create: bool) -> Result<DB> {
-        let mut tables = BlockBasedOptions::default();
-        tables.set_block_cache(&budget.blocks);
-        tables.set_bloom_filter(10.0, false);
-        let mut options = rocksdb::Options::default();
-        options.create_if_missing(create);
-        // The default would drop, without a word, every commit after a damaged record.
-        options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
-        options.set_block_based_table_factory(&tables);
-        options.set_write_buffer_manager(&budget.write_buffers);
-        options.set_write_buffer_size(WRITE_BUFFER_BYTES);
-        options.set_compression_type(DBCompressionType::Lz4);
-        options.set_max_open_files(OPEN_FILES_MAX);
-        options.set_log_level(LogLevel::Warn);
-        options.set_keep_log_file_num(2);
-        options.set_stats_dump_period_sec(0);
-        env.iter().for_each(|env| options.set_env(env));
-        DB::open(&options, path).map_err(|error| store_error(path, &error))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.db()?.get(key).map_err(|error| self.error(&error))
-    }
-
-    /// Atomic, and ordered among other writes, but durable only after [`Store::sync`].
-    pub fn write(&self, batch: WriteBatch) -> Result<()> {
-        FailPoint::StoreWrite.hit()?;
-        self.db()?.write(batch).map_err(|error| self.error(&error))
-    }
-
-    pub fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.db()?.put(key, value).map_err(|error| self.error(&error))
-    }
-
-    /// Makes every write so far durable.
-    pub fn sync(&self) -> Result<()> {
-        self.db()?.flush_wal(true).map_err(|error| self.error(&error))
     }
 
     /// Writes the log's contents to tables, so that the next start has nothing to replay.
@@ -157,10 +197,12 @@ impl Store {
         let db = self.db()?;
         let mut cursor = cursor(&db, prefix, prefix);
         for _ in 0..POINT_DELETES_MAX {
-            let Some(key) = cursor.key() else {
-                return cursor.status().map_err(|error| self.error(&error));
-            };
-            batch.delete(key);
+            match cursor.key() {
+                Some(key) => batch.delete(key),
+                None if cursor.status().is_ok() => return Ok(()),
+                // What cannot be read can still be dropped.
+                None => break,
+            }
             cursor.next();
         }
         batch.delete_range(prefix, &successor(prefix));
@@ -169,7 +211,13 @@ impl Store {
 
     /// Writes `batch` with the deletion of every key with this prefix, and if those are many gives
     /// their space back at once, instead of at some later compaction.
-    pub fn remove_prefix(&self, prefix: &[u8], mut batch: WriteBatch) -> Result<()> {
+    /// If it fails, it is done again once the store takes writes.
+    pub fn remove_prefix(&self, prefix: &[u8], batch: WriteBatch) -> Result<()> {
+        let again = (prefix.to_vec(), batch.data().to_vec());
+        self.try_remove_prefix(prefix, batch).inspect_err(|_| self.unremoved.lock().push(again))
+    }
+
+    fn try_remove_prefix(&self, prefix: &[u8], mut batch: WriteBatch) -> Result<()> {
         self.delete_prefix(prefix, &mut batch)?;
         let is_large = batch.len() > POINT_DELETES_MAX;
         self.write(batch)?;
@@ -180,6 +228,35 @@ impl Store {
         self.sync()?;
         let end = [prefix, &[u8::MAX]].concat();
         self.db()?.delete_file_in_range(prefix, &end).map_err(|error| self.error(&error))
+    }
+
+    /// Reads every block of every table, and gives an error for each that is damaged.
+    pub fn verify(&self, interrupt: &dyn Fn() -> Result<()>) -> Result<Vec<SqlError>> {
+        let (db, mut errors) = (self.db()?, Vec::new());
+        if Mark::read(&self.path)?.is_none() {
+            let path = Mark::path(&self.path);
+            errors.push(sql_error!(DataCorrupted, "file \"{}\" is damaged", path.display()));
+        }
+        let tables = db.live_files().map_err(|error| self.error(&error))?;
+        let mut starts: Vec<_> = tables.into_iter().filter_map(|it| it.start_key).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        // Damage ends a scan, so there is one from the start of each table to that of the next.
+        for (place, start) in starts.iter().enumerate() {
+            let mut options = ReadOptions::default();
+            starts
+                .get(place + 1)
+                .into_iter()
+                .for_each(|end| options.set_iterate_upper_bound(&**end));
+            let mut cursor = db.raw_iterator_opt(options);
+            cursor.seek(start);
+            while cursor.valid() {
+                interrupt()?;
+                cursor.next();
+            }
+            errors.extend(cursor.status().err().map(|error| self.error(&error)));
+        }
+        Ok(errors)
     }
 
     fn error(&self, error: &rocksdb::Error) -> SqlError {
@@ -212,7 +289,8 @@ fn store_error(path: &Path, error: &rocksdb::Error) -> SqlError {
         _ if error.as_ref().contains("No space left") => SqlState::DiskFull,
         _ => SqlState::IoError,
     };
-    SqlError::new(state, format!("could not use the store in \"{}\": {error}", path.display()))
+    let message = format!("could not use the store in \"{}\": {error}", path.display());
+    writing::with_cure(SqlError::new(state, message))
 }
 
 /// Numbers that are never handed out twice.

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -129,7 +128,6 @@ impl Warehouse {
             run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
                 as usize,
             mover: mover::Requests::new(options.quiet_time),
-            has_failed: Arc::default(),
         };
         let folder = directory.database(MASTER_ID);
         if !directory.is_formatted()? {
@@ -204,8 +202,7 @@ impl Warehouse {
             }
         }
         commit()?;
-        self.master.store.write(batch)?;
-        self.master.store.sync()?;
+        self.master.store.write_durably(batch)?;
         *self.logins.write() = logins;
         Ok(())
     }
@@ -331,8 +328,7 @@ impl Warehouse {
                 let mut batch = WriteBatch::default();
                 batch.delete(Space::Databases.key(id));
                 batch.delete(Space::ServerRecords.key(ServerRecord::Sightings(id).id()));
-                self.master.store.write(batch)?;
-                self.master.store.sync()?;
+                self.master.store.write_durably(batch)?;
                 self.databases.write().remove(name);
                 open.remove(&id);
                 drop(open);
@@ -363,9 +359,10 @@ impl Warehouse {
         (self.resources.segments.used_bytes(), self.resources.segments.capacity_bytes())
     }
 
-    /// Whether some database takes no more commits, because its log could not be synced.
+    /// Whether some database takes no more commits, for another reason than a full disk.
     pub fn has_failed(&self) -> bool {
-        self.resources.has_failed.load(Ordering::Relaxed)
+        // Whoever holds the lock may be opening a database, which is too long to wait.
+        self.open.try_lock().is_some_and(|open| open.values().any(|it| it.store.has_failed()))
     }
 
     /// The names of those that have been used since the start.
@@ -413,8 +410,7 @@ impl Warehouse {
     }
 
     fn record(&self, space: Space, id: Oid, record: &impl Serialize) -> Result<()> {
-        self.master.store.put(&space.key(id), &records::to_json(record)?)?;
-        self.master.store.sync()
+        self.master.store.put_durably(&space.key(id), &records::to_json(record)?)
     }
 }
 

@@ -58,6 +58,10 @@ impl Editor<'_> {
         }
         self.require_fit(from, to)?;
         let reader = self.transaction().reader();
+        reader.require_sound(&source.partitions[from.place..=from.place])?;
+        if !switch.truncate_target {
+            reader.require_sound(&target.partitions[to.place..=to.place])?;
+        }
         if !switch.truncate_target && reader.rows_in(&target.partitions[to.place]) > 0 {
             return Err(refusal(SqlState::ObjectNotInPrerequisiteState, from, to)
                 .detail("The target is not empty.")

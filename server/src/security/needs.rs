@@ -89,6 +89,8 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
             _ => targets.iter().map(|target| Need::RelationAny(&target.table, &[Alter])).collect(),
         },
         Statement::IdentityInsert { table, .. } => vec![Need::RelationAny(table, &[Alter])],
+        // As in SQL Server. It reads every table, and names them and their files.
+        Statement::Dbcc(dbcc) if dbcc.command == "checkdb" => vec![Need::Database(Control)],
         Statement::Dbcc(_) => vec![Need::Database(ViewDatabaseState)],
     }
 }

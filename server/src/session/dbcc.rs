@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use futures::{StreamExt, stream};
 use threescore_binder::Parameters;
 use threescore_syntax::Dbcc;
-use threescore_types::{Result, SqlError, SqlType, TextStyle};
+use threescore_types::{Result, SqlError, SqlState, SqlType, TextStyle};
 use threescore_wire::Column;
 
 use super::response::{Columns, Response, Tag};
@@ -23,6 +23,7 @@ impl Session {
                 context.transaction.database().drop_clean_buffers();
                 Ok(Response::done("DBCC"))
             }
+            "checkdb" => self.check_database(dbcc),
             "pdw_showspaceused" | "pdw_showpartitionstats" => self.show_space(dbcc),
             _ => Err(unknown(dbcc)),
         }
@@ -31,10 +32,37 @@ impl Session {
     /// The columns of the command's first result.
     pub(super) fn dbcc_columns(&mut self, dbcc: &Dbcc) -> Result<Option<Columns>> {
         match dbcc.command.as_str() {
-            "freeproccache" | "dropcleanbuffers" => Ok(None),
+            "freeproccache" | "dropcleanbuffers" | "checkdb" => Ok(None),
             "pdw_showspaceused" | "pdw_showpartitionstats" => Ok(Some(space_columns(dbcc))),
             _ => Err(unknown(dbcc)),
         }
+    }
+
+    /// Damage is an error, so that no script overlooks it. Its detail has a line for each finding.
+    fn check_database(&mut self, dbcc: &Dbcc) -> Result<Response> {
+        let context = self.statement_context(Parameters::none())?;
+        let database = context.transaction.database();
+        match dbcc.arguments.concat().as_slice() {
+            [] => {}
+            [name] if name == "0" || name == database.name() => {}
+            [name] => {
+                return Err(SqlError::unsupported("DBCC CHECKDB of another database")
+                    .hint(format!("Connect to \"{name}\" and run it there.")));
+            }
+            _ => return Err(SqlError::unsupported("repair by DBCC CHECKDB")),
+        }
+        if let Some(option) = dbcc.options.iter().find(|option| *option != "all_errormsgs") {
+            let option = option.to_uppercase();
+            return Err(SqlError::unsupported(format!("DBCC CHECKDB WITH {option}")));
+        }
+        let report = database.check(&|| context.check_cancelled())?;
+        let summary = format!("database \"{}\": {report}", database.name());
+        if report.damage.is_empty() {
+            context.notice(SqlError::new(SqlState::SuccessfulCompletion, summary));
+            return Ok(Response::done("DBCC"));
+        }
+        let lines: Vec<_> = report.damage.iter().map(ToString::to_string).collect();
+        Err(SqlError::new(SqlState::DataCorrupted, summary).detail(lines.join("\n")))
     }
 
     fn show_space(&mut self, dbcc: &Dbcc) -> Result<Response> {

@@ -25,6 +25,7 @@ pub(crate) struct KeyFile {
 
 /// A database's [`Keys`], wrapped and in hexadecimal.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Record {
     current: Option<String>,
     previous: Option<String>,
@@ -35,8 +36,13 @@ fn read_record(folder: &Path) -> Result<Record> {
     let path = folder.join(RECORD);
     match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Record::default()),
-        read => records::from_json(&read.map_err(file_error("read", &path))?, "encryption key"),
+        read => serde_json::from_slice(&read.map_err(file_error("read", &path))?)
+            .map_err(|_| damaged_record(folder)),
     }
+}
+
+fn damaged_record(folder: &Path) -> SqlError {
+    sql_error!(DataCorrupted, "file \"{}\" is damaged", folder.join(RECORD).display())
 }
 
 /// Whether the database in this folder is encrypted, or on its way to being so.
@@ -92,9 +98,11 @@ impl KeyFile {
     pub fn load(&self, folder: &Path) -> Result<Keys> {
         let Record { current, previous, converting } = read_record(folder)?;
         let open = |wrapped: String| {
-            let wrapped = hex::decode(wrapped).map_err(|_| records::damaged("encryption key"))?;
-            (self.read()?.iter().find_map(|key| key.unwrap(&wrapped)))
-                .ok_or_else(|| self.unusable("does not hold the key of this encrypted database"))
+            let wrapped = hex::decode(wrapped).map_err(|_| damaged_record(folder))?;
+            (self.read()?.iter().find_map(|key| key.unwrap(&wrapped))).ok_or_else(|| {
+                self.unusable("does not hold the key of this encrypted database")
+                    .detail(format!("Or else {}.", damaged_record(folder).message))
+            })
         };
         let (current, previous) = (current.map(open).transpose()?, previous.map(open).transpose()?);
         Ok(Keys { current, previous, converting })

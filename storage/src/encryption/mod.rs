@@ -72,7 +72,9 @@ impl Keys {
         match (open(&self.current), open(&self.previous)) {
             (Some(key), _) => Ok((Some(key), true)),
             (None, Some(key)) => Ok((Some(key), false)),
-            _ if cipher::is_encrypted(&header) => Err(io::Error::other("it is under another key")),
+            _ if cipher::is_encrypted(&header) => {
+                Err(io::Error::new(ErrorKind::InvalidData, "it is under another key"))
+            }
             _ => Ok((None, self.current.is_none())),
         }
     }
@@ -136,15 +138,29 @@ impl Keys {
 impl Encryption {
     /// Finishes a conversion that a crash cut short, so the store must not be open yet.
     pub fn open(folder: &Path, key_file: &Arc<KeyFile>) -> Result<Self> {
-        let keys = key_file.load(folder)?;
-        let converting = keys.converting;
-        let (folder, key_file) = (folder.to_owned(), Arc::clone(key_file));
-        let encryption = Self { folder, key_file, keys: RwLock::new(keys), turn: Mutex::default() };
-        if converting {
+        let encryption = Self::load(folder, key_file)?;
+        if encryption.is_converting() {
             encryption.convert_store()?;
             encryption.finish()?;
         }
         Ok(encryption)
+    }
+
+    /// Changes nothing.
+    pub fn load(folder: &Path, key_file: &Arc<KeyFile>) -> Result<Self> {
+        let keys = RwLock::new(key_file.load(folder)?);
+        let (folder, key_file) = (folder.to_owned(), Arc::clone(key_file));
+        Ok(Self { folder, key_file, keys, turn: Mutex::default() })
+    }
+
+    pub fn is_converting(&self) -> bool {
+        self.keys.read().converting
+    }
+
+    /// Runs `read` on what the folder records now, while no change can begin.
+    pub fn with_recorded<T>(&self, read: impl FnOnce(Result<Self>) -> T) -> T {
+        let _turn = self.turn.lock();
+        read(Self::load(&self.folder, &self.key_file))
     }
 
     /// What RocksDB must be opened in, unless it is the default.

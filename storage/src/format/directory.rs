@@ -24,8 +24,15 @@ impl Directory {
         let databases = root.join("databases");
         (builder.recursive(true).mode(0o700).create(&databases))
             .map_err(file_error("create", &databases))?;
+        Self::lock_existing(root)
+    }
+
+    /// Creates nothing but the lock's file, should that be missing.
+    pub fn lock_existing(root: &Path) -> Result<Self> {
         let path = root.join("lock");
-        let lock = File::create(&path).map_err(file_error("open", &path))?;
+        let lock = File::open(&path)
+            .or_else(|_| File::create(&path))
+            .map_err(file_error("open", &path))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
             Err(TryLockError::Error(error)) => Err(file_error("lock", &path)(error)),
@@ -41,11 +48,11 @@ impl Directory {
     /// Whether a first start has finished here. Fails on a format that this build cannot read.
     pub fn is_formatted(&self) -> Result<bool> {
         let path = self.root.join("format");
-        let text = match fs::read_to_string(&path) {
+        let text = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             other => other.map_err(file_error("read", &path))?,
         };
-        match text.trim().parse::<u32>() {
+        match String::from_utf8_lossy(&text).trim().parse::<u32>() {
             Ok(FORMAT_VERSION) => Ok(true),
             Ok(version) => Err(sql_error!(
                 ObjectNotInPrerequisiteState,
@@ -53,6 +60,7 @@ impl Directory {
                  version {FORMAT_VERSION}",
                 self.root.display()
             )
+            .detail(format!("The version is in the file \"{}\".", path.display()))
             .hint("Start the release of Threescore that last used it, or a newer one.")),
             Err(_) => bail!(DataCorrupted, "file \"{}\" holds no format version", path.display()),
         }
@@ -61,6 +69,9 @@ impl Directory {
     pub fn mark_formatted(&self) -> Result<()> {
         let (draft, path) = (self.root.join("format.new"), self.root.join("format"));
         write_durably(&draft, format!("{FORMAT_VERSION}\n").as_bytes())?;
+        // The directory's own name, which the server may have made too.
+        let parent = std::path::absolute(&self.root)?.parent().map(Path::to_owned);
+        parent.iter().for_each(|parent| drop(sync_folder(parent)));
         FailPoint::FormatRename.hit()?;
         fs::rename(&draft, &path).map_err(file_error("create", &path))?;
         sync_folder(&self.root)

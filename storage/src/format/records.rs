@@ -30,6 +30,8 @@ pub(crate) enum Space {
     /// By table and name.
     Statistics = b'h',
     Times = b't',
+    /// One for each of RocksDB's logs, numbered from 1.
+    Generations = b'w',
     /// By the id of their pages.
     Indexes = b'x',
 }
@@ -97,6 +99,16 @@ pub(crate) struct Manifest {
     pub origin: Origin,
 }
 
+impl Manifest {
+    /// Whether its parts agree with each other.
+    pub fn is_consistent(&self) -> bool {
+        let is_whole =
+            |it: &GroupManifest| it.layout.is_consistent() && it.columns.len() == self.fields.len();
+        let rows = || self.groups.iter().map(|it| it.layout.rows() as u64).sum::<u64>();
+        self.fields.is_sorted() && self.groups.iter().all(is_whole) && rows() == self.summary.rows
+    }
+}
+
 /// How a run came to be.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Origin {
@@ -160,7 +172,8 @@ pub(crate) struct Bounds {
     pub max: Value,
 }
 
-/// For records of a fixed shape.
+/// For records of a fixed shape. One can grow only by a second record after it, which `from_binary`
+/// ignores, and an enum only by variants at its end.
 pub(crate) fn to_binary(record: &impl Serialize) -> Result<Vec<u8>> {
     bincode::serde::encode_to_vec(record, bincode::config::standard()).map_err(SqlError::internal)
 }

@@ -49,7 +49,7 @@ pub(crate) fn start(requests: Requests) -> Result<JoinHandle<()>> {
             match outcome.unwrap_or_else(|_| Err(SqlError::internal("it panicked"))) {
                 Ok(()) => {}
                 Err(error) if error.state == SqlState::AdminShutdown => return,
-                Err(error) if is_contention(error.state) => database.request_visit(table, false),
+                Err(error) if will_pass(error.state) => database.request_visit(table, false),
                 Err(error) => tracing::warn!("the tuple mover failed on table {table}: {error}"),
             }
         }
@@ -57,8 +57,11 @@ pub(crate) fn start(requests: Requests) -> Result<JoinHandle<()>> {
     Ok(thread::Builder::new().name("mover".into()).spawn(serve)?)
 }
 
-fn is_contention(state: SqlState) -> bool {
-    matches!(state, SqlState::LockNotAvailable | SqlState::SerializationFailure)
+fn will_pass(state: SqlState) -> bool {
+    matches!(
+        state,
+        SqlState::LockNotAvailable | SqlState::SerializationFailure | SqlState::DiskFull
+    )
 }
 
 /// Whether a partition cannot wait for its table to be quiet.

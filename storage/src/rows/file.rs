@@ -228,6 +228,20 @@ impl RowgroupFile {
         self.cache.get_or_load((self.serial, group, column), decode)
     }
 
+    /// Checks the checksum of every column, also of those that have been dropped.
+    pub fn verify_checksums(&self, group: usize) -> Result<()> {
+        let columns = self.manifest.groups[group].columns.iter().filter(|_| self.pages.is_none());
+        columns.map(|(extent, _)| self.read(*extent)).try_for_each(|read| read.map(drop))
+    }
+
+    /// Its file, or for pages the store, as an error names it.
+    pub fn place(&self) -> String {
+        match self.pages {
+            None => format!("rowgroup file \"{}\"", self.path.display()),
+            Some(_) => format!("run {} of the store", self.run),
+        }
+    }
+
     fn read_column(&self, group: usize, column: usize) -> Result<ArrayRef> {
         let footer = self.footer()?;
         let manifest = &self.manifest.groups[group];
@@ -262,6 +276,9 @@ impl RowgroupFile {
         match self.encryption.read_file(&self.path, extent.offset, &mut bytes) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                 return Err(self.damaged("The file is shorter than it was written."));
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {
+                return Err(self.damaged(format_args!("It cannot be read: {error}.")));
             }
             other => other.map_err(file_error("read", &self.path))?,
         }

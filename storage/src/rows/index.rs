@@ -145,6 +145,11 @@ impl Index {
         Ok(Self::open(record, pages))
     }
 
+    /// The id of its pages, unless they are in memory.
+    pub fn page_set(&self) -> Option<u64> {
+        if let Pages::Stored(pages) = &self.pages { Some(pages.id) } else { None }
+    }
+
     /// Has the pages removed after their last reader.
     pub fn discard(&self) {
         if let Pages::Stored(pages) = &self.pages {

@@ -27,6 +27,7 @@ mod physical;
 mod rowgroups;
 mod source;
 mod statistics;
+mod verify;
 
 use std::ops::Range;
 
@@ -49,6 +50,8 @@ pub use rowgroups::{ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo, Usa
 pub(crate) use source::Source;
 pub(crate) use statistics::Summary;
 pub use statistics::{ColumnStatistics, TableStatistics};
+
+pub(crate) use verify::Verifier;
 
 pub(crate) type RunId = u64;
 pub(crate) type RowId = i64;
@@ -89,6 +92,10 @@ impl Layout {
             Some(*end)
         });
         Self(ends.collect())
+    }
+
+    pub fn is_consistent(&self) -> bool {
+        self.0.len() == DISTRIBUTIONS && self.0.is_sorted() && self.rows() > 0
     }
 
     pub fn rows(&self) -> usize {

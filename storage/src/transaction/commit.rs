@@ -1,16 +1,15 @@
 //! Commit: one RocksDB write batch, and the next version.
 //!
-//! Commits take turns to build on the last logged version and append their batch to the log. They
-//! sync outside that turn, so one sync serves all that have logged meanwhile, and a version is
+//! Commits take turns to build on the last logged version and join the queue for the log. They
+//! wait outside that turn, so one sync serves all that have joined meanwhile, and a version is
 //! published only once it is durable.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use hashbrown::HashSet;
 use roaring::RoaringBitmap;
 use rocksdb::WriteBatch;
-use threescore_types::{Result, sql_error};
+use threescore_types::Result;
 
 use super::staging::{ObjectChange, PartitionChange, Staging, partition_ids};
 use super::{concurrent_update, conflicts};
@@ -38,13 +37,6 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
     }
 
     let mut logged = database.logged.lock();
-    if database.has_failed.load(Ordering::Acquire) {
-        return Err(sql_error!(
-            IoError,
-            "the database takes no changes since a write to its log failed"
-        )
-        .hint("Check the disk, and restart the server."));
-    }
     let next = Version { number: logged.number + 1, ..Version::clone(&logged) };
     let mut commit = Commit { database, next, batch, durable: false, retired: Vec::new() };
     conflicts::apply(&mut commit.next.catalog, &staging.objects)?;
@@ -63,23 +55,25 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
         commit.change_rows(*partition, change)?;
     }
     FailPoint::CommitWrite.hit()?;
-    // A write that fails may still be in the log, so from here only the next start may sweep.
-    for run in staging.partitions.values().flat_map(|change| change.added.files()) {
-        run.file.set_named(true);
-    }
+    let added = || staging.partitions.values().flat_map(|change| change.added.files());
+    added().for_each(|run| run.file.set_named(true));
     let Commit { next, batch, durable, retired, .. } = commit;
-    database.store.write(batch)?;
     let next = Arc::new(next);
+    let ticket = database.commits.join(batch, durable, &next);
     *logged = next.clone();
     drop(logged);
 
-    // Publishing this version also publishes those before it, which may not be synced yet.
-    if durable || database.latest().number + 1 < next.number {
-        // The commit may or may not be on disk, so none may build on it.
-        database.store.sync().inspect_err(|_| database.mark_failed())?;
+    if let Err(error) = database.commits.wait(database, &ticket) {
+        if database.store.is_in_doubt() {
+            // Only the next start can tell, so only it may sweep.
+            return Err(error.detail(
+                "The disk also refused to take the commit back, so a crash before the next \
+                 successful write may bring it back whole.",
+            ));
+        }
+        added().for_each(|run| run.file.set_named(false));
+        return Err(error);
     }
-    FailPoint::CommitPublish.pass();
-    database.publish(&next);
     retired.iter().for_each(|file| file.set_named(false));
     for (partition, change) in &staging.partitions {
         database.request_visit(change.table, mover::is_urgent(&next, *partition));
@@ -143,13 +137,17 @@ impl Commit<'_> {
     }
 
     fn drop_partition(&mut self, partition: PartitionId) -> Result<()> {
-        let Some(contents) = self.next.partitions.remove(&partition) else { return Ok(()) };
+        let was_damaged = self.next.damaged.remove(&partition).map(|_| Arc::default());
+        let Some(contents) = self.next.partitions.remove(&partition).or(was_damaged) else {
+            return Ok(());
+        };
         self.next.delta_bytes -= contents.delta_bytes();
         self.retired.extend(contents.files().map(|run| run.file.clone()));
         self.database.store.delete_prefix(&records::partition_prefix(partition), &mut self.batch)
     }
 
     fn change_rows(&mut self, id: PartitionId, change: &PartitionChange) -> Result<()> {
+        self.next.damaged.get(&id).cloned().map_or(Ok(()), Err)?;
         let table = self.next.catalog.table(change.table).ok_or_else(concurrent_update)?.clone();
         let mut partitions =
             table.partitions.get(change.place).into_iter().chain(&table.partitions);

@@ -174,6 +174,7 @@ impl Transaction {
     /// Checks that no two of the table's rows have this key, by merging the indexes of its runs.
     pub fn verify_key(&self, table: &Arc<Table>, key: &Key) -> Result<()> {
         let (guard, reader) = (KeyGuard::new(table, key)?, self.reader());
+        reader.require_sound(&table.partitions)?;
         let mut indexes = Vec::new();
         for (partition, contents) in reader.contents(table) {
             for source in contents.sources() {

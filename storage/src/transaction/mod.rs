@@ -4,6 +4,7 @@
 //! rollback forgets the changes, and their files go with the last reference.
 
 mod commit;
+mod commit_queue;
 mod conflicts;
 mod definitions;
 mod history;
@@ -24,6 +25,7 @@ use std::sync::atomic::AtomicU32;
 use parking_lot::Mutex;
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+pub(crate) use commit_queue::CommitQueue;
 pub use history::{ChangedRows, RowChanges};
 pub use keys::KeyHolder;
 pub use locks::{Asker, LockListing, LockMode};
@@ -137,6 +139,12 @@ impl Transaction {
     /// Any relation's OID may be locked.
     pub async fn lock(&self, relation: Oid, mode: LockMode) -> Result<()> {
         self.acquire(relation, mode).await?;
+        // A damaged table can still be truncated or dropped.
+        if mode != LockMode::Exclusive {
+            let state = self.0.state.lock();
+            let table = state.staging.catalog.table(relation);
+            table.map_or(Ok(()), |table| state.staging.base.require_sound(&table.partitions))?;
+        }
         // No key can be added now, but one may have been while this waited.
         let keyed = |table: &Arc<Table>| table.enforced_keys().next().is_some();
         if mode == LockMode::Insert && self.catalog().table(relation).is_some_and(keyed) {

@@ -24,6 +24,7 @@ impl Reader {
         table: &Table,
         number: usize,
     ) -> Result<Vec<(Piece, RoaringBitmap)>> {
+        self.require_sound(std::slice::from_ref(partition))?;
         let Some((partitioning, column)) = table.partitioned_on() else { return Ok(Vec::new()) };
         let field = &partition.fields()[column];
         let belongs = |value: &Value| partitioning.partition_of(value, &field.ty) == number;
@@ -107,6 +108,7 @@ impl Transaction {
         let mut next = table.clone();
         edit_boundaries(&mut next, |boundaries| drop(boundaries.remove(place)))?;
         let reader = self.reader();
+        reader.require_sound(&table.partitions[place..=place + 1])?;
         let rows = |number: usize| reader.rows_in(&table.partitions[number]);
         let smaller = next.partitions.remove(place + usize::from(rows(place + 1) <= rows(place)));
         let (pieces, table) = (reader.pieces(&smaller).cloned().collect(), &self.put_table(next)?);

@@ -98,8 +98,14 @@ impl Reader {
         })
     }
 
+    /// Fails if the records of one of these are damaged. It must precede any reading of their rows.
+    pub fn require_sound(&self, partitions: &[Partition]) -> Result<()> {
+        self.staging.base.require_sound(partitions)
+    }
+
     /// Every chunk that has a live row.
     pub fn chunks(&self, table: &Table) -> Result<Vec<Arc<Chunk>>> {
+        self.require_sound(&table.partitions)?;
         Ok(self.chunks_in(&table.partitions))
     }
 

@@ -53,6 +53,7 @@ impl Transaction {
     /// Stores `new`, which differs from `old` in its storage, with all the rows of that.
     pub fn convert(&self, old: &Table, new: Table, interrupt: Interrupt) -> Result<Arc<Table>> {
         let before = self.reader();
+        before.require_sound(&old.partitions)?;
         let table = self.truncate(new)?;
         for (partition, source) in old.partitions.iter().enumerate() {
             let (pieces, fields) = (before.pieces(source).cloned().collect(), source.fields());

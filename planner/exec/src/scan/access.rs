@@ -82,6 +82,7 @@ impl Access {
     pub fn choose(reader: &Reader, request: &Request) -> Result<Self> {
         let (table, constraints) = (request.table, constraints(request));
         let partitions = partitions_left(table, &constraints);
+        reader.require_sound(&partitions)?;
         let counts = (partitions.len(), table.partitions.len());
         let (indexes, distribution) =
             (table.lookup_indexes(), only_distribution(table, &constraints));
