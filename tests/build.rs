@@ -1,6 +1,7 @@
-//! Writes one test function for each `.slt` file under `sql/`.
+//! Writes one test function for each `.slt` file under `sql/`, and builds the faulty disk.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
@@ -14,8 +15,19 @@ fn main() -> io::Result<()> {
         format!("#[tokio::test]\nasync fn {name}() {{ run_on_threescore({file:?}).await }}\n")
     });
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    build_disk(&out)?;
     fs::write(out.join("sql_files.rs"), tests.collect::<String>())?;
     fs::write(out.join("sql_paths.rs"), format!("{files:?}"))
+}
+
+fn build_disk(out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-changed=src/disk.c");
+    let mut compiler = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    compiler.args(["-shared", "-fPIC", "-O1", "src/disk.c", "-o"]).arg(out.join("disk.so"));
+    match compiler.status()?.success() {
+        true => Ok(()),
+        false => Err(io::Error::other("src/disk.c does not compile")),
+    }
 }
 
 fn collect(directory: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {

@@ -160,17 +160,16 @@ impl StatisticsObjects {
         objects
     }
 
-    pub fn commit(&self, store: &Store, changes: &StatisticsChanges) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        for ((table, name), change) in changes {
-            self.change(store, *table, name, change.clone(), |_| true)?;
-        }
-        store.sync()
+    /// After the commit whose batch has them. They are written once more, behind whatever a
+    /// background refresh has written meanwhile.
+    pub fn apply(&self, store: &Store, changes: &StatisticsChanges) -> Result<()> {
+        changes.iter().try_for_each(|((table, name), change)| {
+            self.change(store, *table, name, change.clone(), |_| true)
+        })
     }
 
-    /// Changes an object if its present state is the one expected. Does not wait for the disk.
+    /// Changes an object if its present state is the one expected. Neither waits for the disk nor
+    /// fails with it, as a query that adds one must work on a full disk.
     fn change(
         &self,
         store: &Store,
@@ -179,18 +178,14 @@ impl StatisticsObjects {
         new: Option<Arc<Statistics>>,
         is_expected: impl FnOnce(Option<&Arc<Statistics>>) -> bool,
     ) -> Result<()> {
-        let key = [&Space::Statistics.key(table), name.as_bytes()].concat();
         let mut batch = WriteBatch::default();
-        match &new {
-            Some(object) => batch.put(key, records::to_json(object)?),
-            None => batch.delete(key),
-        }
+        record_statistics(table, name, new.as_deref(), &mut batch)?;
         let mut tables = self.0.write();
         if !is_expected(tables.get(&table).and_then(|objects| objects.get(name))) {
             return Ok(());
         }
-        FailPoint::StatisticsWrite.hit()?;
-        store.write(batch)?;
+        FailPoint::StatisticsWrite.pass();
+        drop(store.write(batch));
         let objects = tables.entry(table).or_default();
         match new {
             Some(object) => objects.insert(name.to_owned(), object),
@@ -201,6 +196,20 @@ impl StatisticsObjects {
         }
         Ok(())
     }
+}
+
+pub(crate) fn record_statistics(
+    table: Oid,
+    name: &str,
+    object: Option<&Statistics>,
+    batch: &mut WriteBatch,
+) -> Result<()> {
+    let key = [&Space::Statistics.key(table), name.as_bytes()].concat();
+    match object {
+        Some(object) => batch.put(key, records::to_json(object)?),
+        None => batch.delete(key),
+    }
+    Ok(())
 }
 
 impl Database {

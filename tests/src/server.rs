@@ -1,7 +1,7 @@
 //! The real binary, serving a temporary directory on a loopback port that the system picks.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,6 +40,9 @@ pub struct Server {
 }
 
 impl Server {
+    /// The name of the file in its folder that has what it prints.
+    pub const LOG: &str = "log";
+
     pub fn start() -> Self {
         Self::with_config("")
     }
@@ -63,14 +66,21 @@ impl Server {
         self.port
     }
 
+    /// Holds the data directory, the key file beside it, and the configuration file.
+    pub fn folder(&self) -> &Path {
+        self.directory.path()
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.directory.path().join("data")
     }
 
     /// What the latest start has printed, on either stream.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.directory.path().join("log")).unwrap_or_default())
-            .into()
+        String::from_utf8_lossy(
+            &fs::read(self.directory.path().join(Self::LOG)).unwrap_or_default(),
+        )
+        .into()
     }
 
     /// The command that serves this directory.
@@ -88,11 +98,16 @@ impl Server {
     }
 
     /// As [`Self::restart`], with a [`Self::command`] that has other arguments or variables.
-    pub fn restart_with(&mut self, mut command: Command) {
+    pub fn restart_with(&mut self, command: Command) {
+        assert!(self.try_restart_with(command), "the server did not start");
+    }
+
+    /// Says whether it came to listen, rather than ended.
+    pub fn try_restart_with(&mut self, mut command: Command) -> bool {
         if self.process.is_some() {
             assert!(self.stop().success(), "the server did not stop cleanly");
         }
-        let log = File::create(self.directory.path().join("log")).expect("a log file");
+        let log = File::create(self.directory.path().join(Self::LOG)).expect("a log file");
         let spawned = command.stdout(log.try_clone().expect("a log file")).stderr(log).spawn();
         self.process = Some(spawned.unwrap_or_else(|error| {
             panic!("could not run {}: {error}; scripts/test builds it", binary().display())
@@ -102,9 +117,14 @@ impl Server {
             if let Some(port) = announced_port(&self.log()) {
                 break port;
             }
-            assert!(self.is_running() && Instant::now() < deadline, "the server did not start");
+            if !self.is_running() {
+                self.process = None;
+                return false;
+            }
+            assert!(Instant::now() < deadline, "the server did not start");
             std::thread::sleep(POLL_INTERVAL);
         };
+        true
     }
 
     pub fn is_running(&mut self) -> bool {

@@ -9,6 +9,7 @@ mod concurrency;
 mod copy;
 mod differential;
 mod dump;
+mod faults;
 mod interruption;
 mod lake;
 mod lifecycle;

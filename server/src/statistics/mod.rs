@@ -131,7 +131,15 @@ impl StatisticsSource for Supplier<'_> {
         let runner = &Runner::of(context);
         let survey = Survey { runner, reader, table, row_mark: database.row_mark() };
         for column in lacking {
-            let Some(mut object) = automatic(context, table, column)? else { continue };
+            let mut object = match automatic(context, table, column) {
+                Ok(Some(object)) => object,
+                // There is no room to reserve its id, and the query can do without it.
+                Err(error) if matches!(error.state, SqlState::DiskFull | SqlState::IoError) => {
+                    break;
+                }
+                Err(error) => return Err(error),
+                Ok(None) => continue,
+            };
             object.findings = survey.quick_findings(&object, true)?;
             let object = Arc::new(object);
             match reader.data_version(table) {

@@ -58,12 +58,13 @@ impl Mark {
     }
 
     /// RocksDB lengthens the log again when it closes it, so this is repeated before each open.
-    pub fn apply_cut(self, store: &Path) -> io::Result<()> {
+    /// Gives the file if there was anything to cut.
+    pub fn apply_cut(self, store: &Path) -> io::Result<Option<File>> {
         let (log, length) = self.cut;
         match File::options().write(true).open(log_path(store, log)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            Ok(file) if file.metadata()?.len() <= length => Ok(()),
-            file => file.and_then(|file| file.set_len(length).and_then(|()| file.sync_all())),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Ok(file) if file.metadata()?.len() <= length => Ok(None),
+            file => file.and_then(|file| file.set_len(length).map(|()| Some(file))),
         }
     }
 }
@@ -163,7 +164,8 @@ impl Log {
                 self.mark.cut = cut;
                 let sync = |()| self.mark_file.iter().try_for_each(File::sync_data);
                 let is_recorded = self.save_mark().and_then(sync).is_ok();
-                self.mark.apply_cut(&self.store).is_err() && !is_recorded
+                let cut = self.mark.apply_cut(&self.store);
+                cut.and_then(|log| log.iter().try_for_each(File::sync_all)).is_err() && !is_recorded
             }
             Err(_) => true,
         };

@@ -19,6 +19,7 @@ use crate::database::{Database, Version};
 use crate::format::records::{self, Space};
 use crate::mover;
 use crate::rows::{Contents, RowgroupFile, RunId, row_id};
+use crate::statistics_objects::record_statistics;
 
 struct Commit<'a> {
     database: &'a Database,
@@ -35,10 +36,19 @@ pub(super) fn commit(database: &Arc<Database>, staging: &Staging) -> Result<()> 
     for (partition, change) in &staging.partitions {
         record_added(*partition, &change.added, &mut batch)?;
     }
+    for ((table, name), object) in &staging.statistics {
+        record_statistics(*table, name, object.as_deref(), &mut batch)?;
+    }
 
     let mut logged = database.logged.lock();
     let next = Version { number: logged.number + 1, ..Version::clone(&logged) };
-    let mut commit = Commit { database, next, batch, durable: false, retired: Vec::new() };
+    let mut commit = Commit {
+        database,
+        next,
+        batch,
+        durable: !staging.statistics.is_empty(),
+        retired: Vec::new(),
+    };
     conflicts::apply(&mut commit.next.catalog, &staging.objects)?;
     for (id, change) in &staging.objects {
         commit.change_object(*id, change, &logged)?;

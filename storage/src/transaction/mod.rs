@@ -232,7 +232,7 @@ impl Transaction {
         };
         let Database { statistics_objects, store, .. } = &**self.database();
         if result.is_ok()
-            && let Err(error) = statistics_objects.commit(store, &state.staging.statistics)
+            && let Err(error) = statistics_objects.apply(store, &state.staging.statistics)
         {
             tracing::warn!("a transaction has committed without its statistics: {error}");
         }

@@ -22,7 +22,7 @@ pub(super) struct Staging {
     pub catalog: Catalog,
     pub objects: OrdMap<Oid, ObjectChange>,
     pub partitions: OrdMap<PartitionId, PartitionChange>,
-    /// They are no part of a commit, and are stored just after it.
+    /// They are in the commit's batch, but in no version.
     pub statistics: StatisticsChanges,
 }
 
@@ -89,7 +89,7 @@ impl Staging {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.partitions.is_empty()
+        self.objects.is_empty() && self.partitions.is_empty() && self.statistics.is_empty()
     }
 
     /// Lays the changes over another snapshot. Conflicts are left for the commit to find.

@@ -8,7 +8,7 @@ mod spilling;
 use threescore_tests::Client;
 
 /// Creates a group, and sends the administrator's statements that have its name as their label to it.
-async fn create_group(admin: &Client, name: &str, [min, cap, request]: [f32; 3]) {
+pub async fn create_group(admin: &Client, name: &str, [min, cap, request]: [f32; 3]) {
     let group = format!(
         "CREATE WORKLOAD GROUP {name} WITH (MIN_PERCENTAGE_RESOURCE = {min},
             CAP_PERCENTAGE_RESOURCE = {cap}, REQUEST_MIN_RESOURCE_GRANT_PERCENT = {request})"

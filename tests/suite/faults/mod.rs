@@ -1,0 +1,27 @@
+//! Crashes, power cuts, full disks and damaged files. docs/durability.md says what must hold.
+
+mod crashes;
+mod damage;
+mod full_disk;
+mod workload;
+
+use std::process::Command;
+
+use threescore_tests::{Server, binary};
+
+/// The usual password, hashed once and not 4,096 times, which would be most of a short run's work.
+const QUICK_LOGIN: &str = "ALTER ROLE admin PASSWORD 'SCRAM-SHA-256$1:MDEyMzQ1Njc4OWFiY2RlZg==$\
+    bSOzSyMUW1WZP7tl0dbVdadNy/bFqsTVgFFd1OEia/o=:yyeBrZzC2j013AgSF1wWl6LfntQlA0RY4H+KLZIqGMs='";
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+/// Whether `threescore check` passes, and all that it prints.
+fn check_offline(server: &Server) -> (bool, String) {
+    let mut command = Command::new(binary());
+    let output = command.args(["check", "--data-dir"]).arg(server.data_dir()).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(matches!(output.status.code(), Some(0 | 1)), "the check crashed: {text}");
+    (output.status.success(), text)
+}
