@@ -3,6 +3,7 @@
 //! Every key is optional and an unknown key is an error, so a misspelt one cannot pass unnoticed.
 //! `threescore.toml`, beside this crate's manifest, describes them all.
 
+mod backup;
 mod external;
 mod security;
 mod workload;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+pub use backup::{Backup, RestorePoints};
 pub use external::{Bucket, External, StorageAccount};
 pub use security::{Audit, Encryption, Firewall, Tokens};
 pub use workload::{Declaration, Log, LogFormat, Monitoring, Workload};
@@ -39,6 +41,9 @@ pub struct Config {
     pub memory: Memory,
     pub result_cache: ResultCache,
     pub upkeep: Upkeep,
+    pub restore_points: RestorePoints,
+    /// Without it, no backup is scheduled.
+    pub backup: Option<Backup>,
     pub external: External,
     pub firewall: Firewall,
     /// Without it, nobody logs in with a token.
@@ -204,6 +209,7 @@ impl Config {
             return Err("result_cache.size must be at most a quarter of memory.limit".to_owned());
         }
         self.validate_security()?;
+        self.backup.iter().try_for_each(Backup::validate)?;
         self.external.validate()
     }
 }

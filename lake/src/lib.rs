@@ -12,6 +12,7 @@
 mod dataset;
 mod delta;
 mod export;
+mod folder;
 mod format;
 mod listing;
 mod location;
@@ -23,6 +24,7 @@ mod text;
 
 pub use dataset::{Dataset, Place, Sampling};
 pub use export::{Export, Written};
+pub use folder::Folder;
 pub use format::{Codec, Dates, Format, OptionNames, RowEnd, TextFormat, encoding_named};
 pub use listing::Reach;
 pub use location::Location;

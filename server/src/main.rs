@@ -6,6 +6,7 @@
 
 mod advisor;
 mod background;
+mod backup;
 mod certificate;
 mod check;
 mod client;

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::background::Background;
+use crate::backup::Schedule;
 use crate::server::Server;
 use crate::{certificate, first_start, monitoring};
 
@@ -22,8 +23,10 @@ pub fn serve(config: Config) -> Result<()> {
     let server = Arc::new(Server::open(config)?);
     // This thread does logins, cancel requests and signals, and never a statement's work.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let schedule = Schedule::start(&server)?;
     let background = Background::start(&server)?;
     let result = runtime.block_on(listen(Arc::clone(&server)));
+    schedule.stop();
     background.stop();
     server.warehouse.close();
     result.inspect(|()| tracing::info!("stopped"))

@@ -14,6 +14,7 @@ use threescore_wire::{Attempt, Backend, Bearer, Challenge, Login};
 
 use crate::advisor::Workload;
 use crate::background::Recall;
+use crate::backup;
 use crate::materialized::Definitions;
 use crate::requests::RequestLog;
 use crate::result_cache::ResultCache;
@@ -34,6 +35,7 @@ pub struct Server {
     pub audit: Audit,
     pub governor: Governor,
     pub operations: Operations,
+    pub backup_runs: backup::Runs,
     pub requests: RequestLog,
     pub result_cache: ResultCache,
     pub view_definitions: Definitions,
@@ -58,6 +60,7 @@ pub fn open_warehouse(config: &Config) -> Result<Arc<Warehouse>> {
         row_cache_bytes: percent_bytes * ROW_CACHE_PERCENT,
         quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
         key_file: config.key_file(),
+        retention: backup::retention(&config.restore_points),
     };
     Warehouse::open(&config.server.data_dir, options)
 }
@@ -87,6 +90,7 @@ impl Server {
             audit,
             governor,
             operations: Operations::default(),
+            backup_runs: backup::Runs::default(),
             started: datetime::now(),
             address: OnceLock::new(),
             sessions: Mutex::default(),

@@ -76,7 +76,7 @@ impl Version {
 
 pub struct Database {
     id: Oid,
-    name: String,
+    name: RwLock<String>,
     pub(crate) store: Arc<Store>,
     pub(crate) files: Files,
     pub(crate) locks: Locks,
@@ -122,7 +122,7 @@ impl Database {
         let version = Arc::new(recovery::recover(&store, &files)?);
         Ok(Self {
             id,
-            name: name.to_owned(),
+            name: RwLock::new(name.to_owned()),
             statistics_objects: StatisticsObjects::load(&store)?,
             oids: Counter::open(&store, OID_COUNTER, FIRST_USER_OID.into())?,
             store,
@@ -145,8 +145,12 @@ impl Database {
         self.id
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn name(&self) -> String {
+        self.name.read().clone()
+    }
+
+    pub(crate) fn rename(&self, name: &str) {
+        *self.name.write() = name.to_owned();
     }
 
     /// Those that are held, and those that are awaited.
@@ -191,7 +195,7 @@ impl Database {
     pub(crate) fn new_oid(&self) -> Result<Oid> {
         let id = Oid::try_from(self.oids.next(&self.store)?).ok();
         id.filter(|id| id & crate::catalog::GRANTS_BIT == 0).ok_or_else(|| {
-            sql_error!(ProgramLimitExceeded, "database \"{}\" has run out of OIDs", self.name)
+            sql_error!(ProgramLimitExceeded, "database \"{}\" has run out of OIDs", self.name())
         })
     }
 

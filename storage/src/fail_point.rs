@@ -59,6 +59,20 @@ fail_points! {
     ConvertRename,
     /// Every file is converted, and the old key is still recorded.
     ConvertFinish,
+    /// A snapshot has its checkpoint.
+    SnapshotLink,
+    /// A draft is durable, and is to become a restore point or a database.
+    SnapshotPlace,
+    /// A restored or cloned database's folder is in place.
+    DatabaseRecord,
+    /// `master` has forgotten a dropped database.
+    DatabaseBury,
+    RestorePointRemove,
+    BackupPiece,
+    /// A backup has sent its pieces.
+    BackupIndex,
+    /// A backup is complete, and the pieces of the one before are still there.
+    BackupSweep,
 }
 
 #[derive(Clone, Copy, PartialEq)]

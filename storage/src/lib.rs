@@ -9,6 +9,7 @@
 //! Calls block, except for lock waits. README.md beside this crate's manifest says what commit and
 //! recovery must keep true.
 
+mod backup;
 mod catalog;
 mod check;
 mod database;
@@ -27,6 +28,9 @@ mod transaction;
 mod warehouse;
 mod workload;
 
+pub use backup::{
+    Backup, BackupPlace, RestorePoint, RestorePointKind, Restored, Retention, Snapshot, Transfer,
+};
 pub use catalog::*;
 pub use check::{CheckReport, Damage, check_directory};
 pub use database::{Connection, Database};

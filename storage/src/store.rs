@@ -151,6 +151,14 @@ impl Store {
         self.db()?.flush().map_err(|error| self.error(&error))
     }
 
+    /// Makes a store of all writes so far in a new folder, with hard links to this one's tables.
+    pub fn checkpoint(&self, folder: &Path) -> Result<()> {
+        let db = self.db()?;
+        let made =
+            rocksdb::checkpoint::Checkpoint::new(&db).and_then(|it| it.create_checkpoint(folder));
+        made.map_err(|error| self.error(&error))
+    }
+
     /// Visits, in order, the keys that have this prefix: the rest of each, and its value.
     pub fn scan(
         &self,

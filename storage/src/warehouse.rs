@@ -9,16 +9,17 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use rocksdb::WriteBatch;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
+use crate::backup::{RestorePoints, Retention};
 use crate::catalog::{FIRST_LOGIN, Oid};
 use crate::database::{Connection, Database, Resources};
 use crate::encryption::{self, EncryptionChange, KeyFile};
-use crate::format::directory::{Directory, file_error};
+use crate::format::directory::Directory;
 use crate::format::records::{self, Space};
 use crate::logins::{Login, LoginChanges, Logins};
 use crate::mover;
@@ -48,6 +49,7 @@ pub struct Options {
     pub switches: Switches,
     /// Holds the server's key. It need not exist until a database is encrypted.
     pub key_file: PathBuf,
+    pub retention: Retention,
 }
 
 /// What `master` keeps for the server, outside any transaction.
@@ -102,6 +104,8 @@ impl Default for Switches {
     }
 }
 
+type Open = HashMap<Oid, Arc<Database>>;
+
 pub struct Warehouse {
     master: Arc<Database>,
     logins: RwLock<Logins>,
@@ -109,12 +113,13 @@ pub struct Warehouse {
     logins_turn: Mutex<()>,
     databases: RwLock<BTreeMap<String, DatabaseInfo>>,
     /// Databases open on first use. Whoever creates, opens or drops one holds this lock.
-    open: Mutex<HashMap<Oid, Arc<Database>>>,
-    resources: Resources,
+    pub(crate) open: Mutex<Open>,
+    pub(crate) points: RestorePoints,
+    pub(crate) resources: Resources,
     new_switches: Switches,
     mover: Mutex<Option<JoinHandle<()>>>,
     /// Last, so that the lock outlives the stores.
-    directory: Directory,
+    pub(crate) directory: Directory,
 }
 
 impl Warehouse {
@@ -156,14 +161,16 @@ impl Warehouse {
             switches: Switches::default(),
             workload: WorkloadSettings::default(),
         });
+        let points = RestorePoints::open(path, options.retention)?;
         for id in directory.database_folders()? {
             if databases.values().all(|database| database.id != id) {
-                remove_folder(&directory.database(id))?;
+                points.bury(&directory.database(id))?;
             }
         }
         Ok(Arc::new(Self {
             open: Mutex::new(HashMap::from([(MASTER_ID, master.clone())])),
             master,
+            points,
             logins: RwLock::new(logins),
             logins_turn: Mutex::default(),
             databases: RwLock::new(databases),
@@ -295,9 +302,7 @@ impl Warehouse {
         workload: WorkloadSettings,
     ) -> Result<()> {
         let _turn = self.open.lock();
-        if self.database(name).is_some() {
-            bail!(DuplicateDatabase, "database \"{name}\" already exists");
-        }
+        self.require_free(name)?;
         let id = self.master.new_oid()?;
         Database::create(&self.directory.database(id), owner, &self.resources)?;
         self.put_database(DatabaseInfo {
@@ -314,31 +319,62 @@ impl Warehouse {
         })
     }
 
-    /// Fails if the database still has connections after a short wait.
-    pub fn drop_database(&self, name: &str) -> Result<()> {
+    /// Keeps it as a restore point of this name, unless the retention is nil.
+    pub fn drop_database(&self, name: &str, last_point: &str) -> Result<()> {
+        let (mut open, database) = self.vacated(name, "drop")?;
+        let (id, folder) = (database.id, self.directory.database(database.id));
+        if let Some(Err(error)) = open.get(&id).map(|database| database.close()) {
+            tracing::warn!("could not close database {name:?}: {error}");
+        }
+        self.points.prepare_drop(&database, &folder, last_point)?;
+        let mut batch = WriteBatch::default();
+        batch.delete(Space::Databases.key(id));
+        batch.delete(Space::ServerRecords.key(ServerRecord::Sightings(id).id()));
+        self.master.store.write_durably(batch)?;
+        self.databases.write().remove(name);
+        open.remove(&id);
+        let litter = self.points.bury(&folder)?;
+        drop((open, litter));
+        self.expire_restore_points()
+    }
+
+    pub fn rename_database(&self, name: &str, to: &str) -> Result<()> {
+        self.existing(name).and(self.require_free(to))?;
+        let (open, database) = self.vacated(name, "rename")?;
+        self.require_free(to)?;
+        let database = DatabaseInfo { name: to.into(), ..database };
+        self.record(Space::Databases, database.id, &database)?;
+        open.get(&database.id).inspect(|it| it.rename(to));
+        let mut databases = self.databases.write();
+        databases.remove(name);
+        databases.insert(to.into(), database);
+        Ok(())
+    }
+
+    /// Keeps everyone out of a database. Fails if it still has connections after a short wait.
+    fn vacated(&self, name: &str, verb: &str) -> Result<(MutexGuard<'_, Open>, DatabaseInfo)> {
         let deadline = Instant::now() + DISCONNECT_PATIENCE;
         loop {
-            let mut open = self.open.lock();
-            let id = self.existing(name)?.id;
-            if id == MASTER_ID {
-                bail!(WrongObjectType, "cannot drop the master database");
+            let (open, database) = (self.open.lock(), self.existing(name)?);
+            if database.id == MASTER_ID {
+                bail!(WrongObjectType, "cannot {verb} the master database");
             }
-            let connections = open.get(&id).map_or(0, |database| database.connections());
+            let connections = open.get(&database.id).map_or(0, |database| database.connections());
             if connections == 0 {
-                let mut batch = WriteBatch::default();
-                batch.delete(Space::Databases.key(id));
-                batch.delete(Space::ServerRecords.key(ServerRecord::Sightings(id).id()));
-                self.master.store.write_durably(batch)?;
-                self.databases.write().remove(name);
-                open.remove(&id);
-                drop(open);
-                return remove_folder(&self.directory.database(id));
+                return Ok((open, database));
             }
             drop(open);
             if Instant::now() >= deadline {
                 return Err(in_use(name, connections));
             }
             std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub(crate) fn require_free(&self, name: &str) -> Result<()> {
+        match self.database(name) {
+            Some(_) => bail!(DuplicateDatabase, "database \"{name}\" already exists"),
+            None => Ok(()),
         }
     }
 
@@ -367,7 +403,7 @@ impl Warehouse {
 
     /// The names of those that have been used since the start.
     pub fn open_databases(&self) -> Vec<String> {
-        self.open.lock().values().map(|database| database.name().to_owned()).collect()
+        self.open.lock().values().map(|database| database.name()).collect()
     }
 
     pub fn connect(&self, database: &str) -> Result<Connection> {
@@ -398,12 +434,12 @@ impl Warehouse {
         }
     }
 
-    fn existing(&self, name: &str) -> Result<DatabaseInfo> {
+    pub(crate) fn existing(&self, name: &str) -> Result<DatabaseInfo> {
         self.database(name)
             .ok_or_else(|| sql_error!(InvalidCatalogName, "database \"{name}\" does not exist"))
     }
 
-    fn put_database(&self, database: DatabaseInfo) -> Result<()> {
+    pub(crate) fn put_database(&self, database: DatabaseInfo) -> Result<()> {
         self.record(Space::Databases, database.id, &database)?;
         self.databases.write().insert(database.name.clone(), database);
         Ok(())
@@ -432,10 +468,6 @@ fn read_list<T: DeserializeOwned>(
         Ok(())
     })?;
     Ok(list)
-}
-
-fn remove_folder(folder: &Path) -> Result<()> {
-    std::fs::remove_dir_all(folder).map_err(file_error("remove", folder))
 }
 
 fn in_use(name: &str, connections: usize) -> SqlError {

@@ -144,7 +144,7 @@ impl Editor<'_> {
             &view,
             &catalog,
             &self.context.session().server,
-            transaction.database().name(),
+            &transaction.database().name(),
         )?;
         let mut table = rows_table(&view, table, definition.stored_columns(&view));
         if let Distribution::Hash(columns) = distribution {

@@ -6,6 +6,7 @@
 
 mod alter_column;
 mod alter_table;
+mod clone;
 mod clustered;
 mod column;
 mod comment;
@@ -77,6 +78,7 @@ async fn apply(context: &StatementContext, statement: &Ddl, source: &Source) -> 
                 return Ok(Outcome::tag(format!("SELECT {rows}")));
             }
         }
+        Ddl::CloneTable(statement) => editor.clone_table(statement).await?,
         Ddl::CreateView(definition) => editor.create_view(definition).await?,
         Ddl::CreateMaterializedView(definition) => {
             if let Some(rows) = editor.create_materialized_view(definition).await? {

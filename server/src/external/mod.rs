@@ -18,7 +18,7 @@ use threescore_types::Severity;
 pub use self::copy_into::copy_into;
 pub use self::formats::{checked, file_format, mark};
 pub use self::options::Options;
-pub use self::places::{Places, named};
+pub use self::places::{Places, inline_credential, named};
 pub use self::rowset::open_rowset;
 pub use self::table::{definition, table_source};
 pub use self::views::register_views;

@@ -48,6 +48,10 @@ impl Options {
         self.text(name)?.ok_or_else(|| sql_error!(SyntaxError, "{} needs {name}", self.subject))
     }
 
+    pub fn is_list(&self, name: &str) -> bool {
+        self.left.iter().any(|(it, value)| it == name && matches!(value, NamedValue::List(_)))
+    }
+
     pub fn list(&mut self, name: &'static str) -> Result<Option<Self>> {
         match self.take(name) {
             None => Ok(None),

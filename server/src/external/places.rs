@@ -23,10 +23,7 @@ pub fn named(catalog: &Catalog, kind: &str, name: &str) -> Result<Arc<External>>
 }
 
 /// The value of `CREDENTIAL = (IDENTITY = ..., SECRET = ...)`.
-pub(super) fn inline_credential(
-    options: &mut Options,
-    name: &'static str,
-) -> Result<Option<Credential>> {
+pub fn inline_credential(options: &mut Options, name: &'static str) -> Result<Option<Credential>> {
     let Some(mut parts) = options.list(name)? else { return Ok(None) };
     let (identity, secret) = (parts.required("IDENTITY")?, parts.text("SECRET")?);
     parts.finish()?;
@@ -50,6 +47,20 @@ impl<'a> Places<'a> {
         self.catalog.external(id).map(|it| &it.definition)
     }
 
+    fn credential(&self, id: Option<Oid>) -> Result<Option<Credential>> {
+        Ok(match id.and_then(|id| self.definition(id)) {
+            Some(ExternalDefinition::Credential { identity, sealed_secret }) => {
+                let secret = sealed_secret.as_ref().map(|it| self.server.warehouse.unseal(it));
+                Some(Credential::new(identity, secret.transpose()?.as_deref(), true)?)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn credential_named(&self, name: &str) -> Result<Option<Credential>> {
+        self.credential(Some(named(&self.catalog, External::CREDENTIAL, name)?.id))
+    }
+
     /// A path below a data source's root.
     pub fn in_source(&self, source: Oid, path: &str) -> Result<Place> {
         let Some(ExternalDefinition::DataSource { location, credential, .. }) =
@@ -57,14 +68,8 @@ impl<'a> Places<'a> {
         else {
             return Err(SqlError::internal("a data source is missing"));
         };
-        let credential = match credential.and_then(|id| self.definition(id)) {
-            Some(ExternalDefinition::Credential { identity, sealed_secret }) => {
-                let secret = sealed_secret.as_ref().map(|it| self.server.warehouse.unseal(it));
-                Some(Credential::new(identity, secret.transpose()?.as_deref(), true)?)
-            }
-            _ => None,
-        };
-        let Place { store, location } = self.at(location, credential.as_ref())?;
+        let Place { store, location } =
+            self.at(location, self.credential(*credential)?.as_ref())?;
         Ok(Place { store, location: location.join(path)? })
     }
 

@@ -351,7 +351,7 @@ impl Maintained {
         if let Some((_, known)) = cache.get(&key).filter(|(then, _)| then.same_version(catalog)) {
             return Ok(known);
         }
-        let definition = Arc::new(Definition::of_view(view, catalog, server, database.name())?);
+        let definition = Arc::new(Definition::of_view(view, catalog, server, &database.name())?);
         let types = definition.stored_columns(view).into_iter().map(|(_, ty)| ty);
         let fits = |table: &&Arc<Table>| types.eq(table.columns.iter().map(|it| it.ty.clone()));
         let Some(table) = catalog.stored_rows(view).filter(fits).cloned() else {

@@ -74,7 +74,7 @@ fn replay(entry: &Entry) -> Batches {
 }
 
 fn reasons_of_session(context: &StatementContext, bound: &BoundQuery) -> i32 {
-    let database = context.warehouse().database(context.transaction.database().name());
+    let database = context.warehouse().database(&context.transaction.database().name());
     let reasons = [
         (database.is_none_or(|it| !it.switches.result_set_caching), reason::OFF_FOR_DATABASE),
         (!context.session().settings().result_set_caching, reason::OFF_FOR_SESSION),

@@ -4,10 +4,10 @@
 
 use threescore_storage::Permission::{self, *};
 use threescore_syntax::{
-    AlterAction, ColumnChange, CommentTarget, Constraint, ConstraintKind, DatabaseStatement, Ddl,
-    Design, DesignChange, ExternalKind, ExternalStatement, NewRelation, Role, RoutineBody,
-    RoutineDefinition, SequenceOptions, Statement, StatisticsStatement, TableElement,
-    TableLockMode, WorkloadStatement, ast,
+    AlterAction, BackupStatement, ColumnChange, CommentTarget, Constraint, ConstraintKind,
+    DatabaseChange, DatabaseStatement, Ddl, Design, DesignChange, ExternalKind, ExternalStatement,
+    NewRelation, Role, RoutineBody, RoutineDefinition, SequenceOptions, Statement,
+    StatisticsStatement, TableElement, TableLockMode, WorkloadStatement, ast,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +69,14 @@ pub fn needs(statement: &Statement) -> Vec<Need<'_>> {
         Statement::Ddl(ddl) => of_ddl(ddl),
         // And INSERT, or CREATE TABLE, once the table is known.
         Statement::CopyInto(_) => vec![Need::Database(AdministerBulkOperations)],
+        Statement::Database(DatabaseStatement::Change {
+            name: Some(name),
+            change: DatabaseChange::Rename(_),
+        }) => {
+            vec![Need::DropDatabase(name), Need::CreateDatabase(None)]
+        }
         Statement::Database(statement) => vec![of_database(statement)],
+        Statement::Backup(statement) => of_backup(statement),
         Statement::Workload(WorkloadStatement::Kill(_)) => {
             vec![Need::Database(KillDatabaseConnection)]
         }
@@ -104,6 +111,20 @@ fn of_database(statement: &DatabaseStatement) -> Need<'_> {
     }
 }
 
+/// What it needs of a database that it names, which may be another or a dropped one: see `backup`.
+fn of_backup(statement: &BackupStatement) -> Vec<Need<'_>> {
+    match statement {
+        BackupStatement::CreatePoint(_) | BackupStatement::DropPoint { database: None, .. } => {
+            vec![Need::Database(BackupDatabase)]
+        }
+        BackupStatement::DropPoint { .. } | BackupStatement::Backup { .. } => vec![],
+        BackupStatement::Clone { .. }
+        | BackupStatement::Restore { .. }
+        | BackupStatement::RestoreBackup { .. }
+        | BackupStatement::Verify(_) => vec![Need::CreateDatabase(None)],
+    }
+}
+
 fn creating(target: &NewRelation, kind: Permission) -> Need<'_> {
     if target.temporary { Need::Temporary } else { Need::Create(&target.name, kind) }
 }
@@ -122,6 +143,15 @@ fn of_ddl(ddl: &Ddl) -> Vec<Need<'_>> {
             elements.chain([creating(&create.target, CreateTable)]).collect()
         }
         Ddl::CreateTableAs(create) => vec![creating(&create.target, CreateTable)],
+        Ddl::CloneTable(clone) => {
+            // Today's permissions do not say who may see what a table once held. For the table as
+            // it is, the statement also checks its columns, masks and row filter.
+            let source = match clone.point {
+                Some(_) => Need::Database(Control),
+                None => Need::Relation(&clone.source, Select),
+            };
+            vec![source, creating(&clone.target, CreateTable)]
+        }
         Ddl::CreateView(create) => {
             let replaced = create.or_replace.then_some(Need::Relation(&create.target.name, Alter));
             replaced.into_iter().chain([creating(&create.target, CreateView)]).collect()

@@ -8,6 +8,7 @@ use threescore_types::{Collation, CollationOrigin, Result, Severity, SqlError, b
 
 use super::Session;
 use super::response::Response;
+use crate::backup;
 use crate::security::Rights;
 use crate::workload::Level;
 
@@ -54,6 +55,7 @@ impl Session {
                     Ok(())
                 })
             }
+            DatabaseChange::Rename(to) => self.rename_database(name, to),
             DatabaseChange::Pause(is_paused) => {
                 server.governor.change(&server.warehouse, name, |settings, policy| {
                     if policy.database == MASTER {
@@ -69,6 +71,22 @@ impl Session {
                 Ok(())
             }
         }
+    }
+
+    fn rename_database(&self, name: &str, to: &str) -> Result<()> {
+        let server = &self.state.server;
+        let Some(database) = server.warehouse.database(name) else {
+            bail!(InvalidCatalogName, "database \"{name}\" does not exist");
+        };
+        if database.id == self.state.database_id {
+            return Err(sql_error!(FeatureNotSupported, "current database cannot be renamed")
+                .hint("Connect to master."));
+        }
+        server.governor.require_sound(to, &database.workload)?;
+        server.recall.request();
+        server.warehouse.rename_database(name, to)?;
+        server.result_cache.clear(database.id);
+        server.governor.reload(&server.warehouse)
     }
 
     fn end_other_sessions(&self, database: Oid) {
@@ -126,7 +144,7 @@ impl Session {
         }
         let id = server.warehouse.database(name).map(|database| database.id);
         server.recall.request();
-        server.warehouse.drop_database(name)?;
+        server.warehouse.drop_database(name, &backup::timed_name("dropped"))?;
         id.inspect(|id| server.result_cache.clear(*id));
         Ok(())
     }

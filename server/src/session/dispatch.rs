@@ -9,7 +9,7 @@ use threescore_wire::Client;
 use super::response::{Response, Tag, columns_of};
 use super::{Session, changing_with, row_locks, tracking, tuning};
 use crate::context::{Outcome, StatementContext};
-use crate::{ddl, dml, external, result_cache, security, workload};
+use crate::{backup, ddl, dml, external, result_cache, security, workload};
 
 impl Session {
     pub(super) async fn run(
@@ -48,6 +48,11 @@ impl Session {
                 execute(&mut self.statement_context(parameters)?, statement, source).await
             }
             Statement::Database(statement) => self.change_database(statement),
+            Statement::Backup(statement) => {
+                self.require_no_block(statement.command())?;
+                backup::execute(&self.statement_context(parameters)?, statement)?;
+                Ok(Response::done(statement.command()))
+            }
             Statement::Security(statement) => {
                 security::execute(&self.statement_context(parameters)?, statement).await?;
                 Ok(Response::done(statement.command()))

@@ -155,7 +155,7 @@ impl StatisticsSource for Supplier<'_> {
 
 impl Supplier<'_> {
     fn creates_for(&self, table: &Table) -> bool {
-        let name = self.context.transaction.database().name();
+        let name = &self.context.transaction.database().name();
         self.reader.catalog().schema(table.schema).is_some_and(|schema| !schema.temporary)
             && self
                 .context

@@ -67,6 +67,8 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     crate::monitoring::memory::register_views,
     crate::requests::waits::register_views,
     crate::workload::register_views,
+    // Restore points and backups: from 15200.
+    crate::backup::register_views,
 ];
 
 /// One line for each module that declares functions.

@@ -130,6 +130,11 @@ impl Governor {
         self.load(warehouse, &turn)
     }
 
+    /// Fails if a database of this name could not have these settings, given the config file's.
+    pub fn require_sound(&self, database: &str, settings: &WorkloadSettings) -> Result<()> {
+        Policy::new(database, settings, &self.config).map(drop)
+    }
+
     /// After a database has come or gone.
     pub fn reload(&self, warehouse: &Warehouse) -> Result<()> {
         self.load(warehouse, &self.changing.lock())

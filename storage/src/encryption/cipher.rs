@@ -41,6 +41,10 @@ impl Key {
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), purpose)
     }
 
+    pub fn for_backups(&self) -> Self {
+        Self(self.derive(b"backup").as_ref().try_into().expect("a tag has 32 bytes"))
+    }
+
     fn header_start(&self) -> Vec<u8> {
         [&MAGIC[..], &self.derive(b"id").as_ref()[..ID_BYTES]].concat()
     }

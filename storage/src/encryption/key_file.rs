@@ -14,7 +14,7 @@ use super::cipher::Key;
 use crate::format::directory::{file_error, replace_privately};
 use crate::format::records;
 
-const RECORD: &str = "encryption";
+pub(crate) const RECORD: &str = "encryption";
 
 /// One key to a line, in hexadecimal. The first is in use; the others open older copies of the data.
 pub(crate) struct KeyFile {

@@ -8,6 +8,7 @@
 //! last, and each file says which it is under. So after a crash the job is simply done again.
 
 mod cipher;
+mod copies;
 mod env;
 mod key_file;
 
@@ -22,8 +23,9 @@ use threescore_types::Result;
 
 pub use self::cipher::FileKey;
 use self::cipher::{HEADER_BYTES, Key};
+pub(crate) use self::copies::BackupKey;
 use self::env::encrypted_env;
-pub(crate) use self::key_file::{KeyFile, is_encrypted};
+pub(crate) use self::key_file::{KeyFile, RECORD, is_encrypted};
 use crate::FailPoint;
 use crate::format::directory::{self, file_error};
 use crate::store::Store;

@@ -137,3 +137,39 @@ pub(crate) fn file_error(action: &str, path: &Path) -> impl FnOnce(io::Error) ->
         SqlError::new(cause.state, format!("could not {action} \"{}\": {cause}", path.display()))
     }
 }
+
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(file_error("create", path))
+}
+
+/// A second name for a file that never changes. It is durable once its folder is synced.
+pub(crate) fn link(file: &Path, name: &Path) -> Result<()> {
+    fs::hard_link(file, name).map_err(file_error("link", file))
+}
+
+/// Returns once the contents would survive a power cut. The name does once its folder is synced.
+pub(crate) fn write_streamed(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let mut file = File::create_new(path).map_err(file_error("create", path))?;
+    FailPoint::FileWrite.hit().map_err(file_error("write", path))?;
+    fill(&mut |bytes| file.write_all(bytes).map_err(file_error("write", path)))?;
+    FailPoint::FileSync.hit().and_then(|()| file.sync_all()).map_err(file_error("write", path))
+}
+
+/// As [`write_streamed`].
+pub(crate) fn copy(file: &Path, name: &Path) -> Result<()> {
+    let copy = || {
+        let mut copy = File::create_new(name)?;
+        io::copy(&mut File::open(file)?, &mut copy)?;
+        copy.sync_all()
+    };
+    copy().map_err(file_error("copy", file))
+}
+
+/// Returns once the new name would survive a power cut.
+pub(crate) fn move_folder(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).map_err(file_error("move", from))?;
+    [to, from].into_iter().flat_map(Path::parent).try_for_each(sync_folder)
+}

@@ -87,7 +87,7 @@ pub(crate) fn deletions_key(partition: PartitionId, run: RunId, group: usize) ->
 }
 
 /// What the database knows of a stored run without reading it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub size_bytes: u64,
     /// `None` when the rows are in pages, not in a Parquet file.
@@ -149,7 +149,7 @@ pub(crate) struct IndexRecord {
 }
 
 /// One Parquet row group.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct GroupManifest {
     pub layout: Layout,
     pub columns: Vec<(Extent, Option<Bounds>)>,

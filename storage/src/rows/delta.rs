@@ -12,7 +12,7 @@ use threescore_types::{DISTRIBUTIONS, Result, SqlType, Value, array_of};
 
 use super::index::Indexes;
 use super::statistics::{FieldSummary, bounds_of};
-use super::{Layout, Piece, RowId, Run, Summary, row_id};
+use super::{Layout, Piece, RUN_ROWS_MAX, RowId, Run, RunId, Summary, row_id};
 use crate::catalog::{Field, FieldId};
 use crate::format::records::{self, Bounds};
 use crate::segment::Segment;
@@ -82,6 +82,16 @@ impl DeltaBlock {
         }
         let ids = sources.iter().map(|&(index, row)| pieces[index].0.ids[row]).collect();
         Ok(Self::new(Layout::from_counts(&counts), ids, fields, arrays))
+    }
+
+    /// The same rows under new ids.
+    pub fn renumbered(mut self, mut new_run: impl FnMut() -> Result<RunId>) -> Result<Self> {
+        for ids in self.ids.chunks_mut(RUN_ROWS_MAX) {
+            let run = new_run()?;
+            ids.iter_mut().zip(0..).for_each(|(id, position)| *id = row_id(run, position));
+        }
+        self.by_id = (0..self.ids.len() as u32).collect();
+        Ok(self)
     }
 
     pub fn position(&self, row: RowId) -> Option<usize> {

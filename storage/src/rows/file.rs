@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -202,6 +202,19 @@ impl RowgroupFile {
     pub fn set_named(&self, named: bool) {
         self.named.store(named, Ordering::Release);
         self.pages.iter().for_each(|pages| pages.set_named(named));
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads all of a Parquet file that has a checksum.
+    pub fn verify_extents(&self) -> Result<()> {
+        let columns = self.manifest.groups.iter().flat_map(|group| &group.columns);
+        columns
+            .map(|it| it.0)
+            .chain(self.manifest.footer)
+            .try_for_each(|it| self.read(it).map(drop))
     }
 
     /// `None` if the rows are older than the field.

@@ -25,6 +25,7 @@ mod load;
 mod pages;
 mod physical;
 mod rowgroups;
+mod share;
 mod source;
 mod statistics;
 mod verify;

@@ -161,6 +161,10 @@ impl PageWriter<'_> {
             return Ok(());
         }
         let page = std::mem::take(&mut self.page).finish();
+        self.push_page(key, &page)
+    }
+
+    pub fn push_page(&mut self, key: &[u8], page: &Page) -> Result<()> {
         self.size_bytes += page.bytes.len() as u64;
         self.batch.put([&Space::Pages.wide_key(self.set.id), key].concat(), &page.bytes);
         if self.batch.size_in_bytes() < BATCH_BYTES {

@@ -3,6 +3,7 @@
 //! Nothing that a transaction does is shared before it commits, so there is nothing to undo: a
 //! rollback forgets the changes, and their files go with the last reference.
 
+mod clone;
 mod commit;
 mod commit_queue;
 mod conflicts;

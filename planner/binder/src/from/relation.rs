@@ -31,7 +31,12 @@ impl Binder<'_> {
         name: &ast::ObjectName,
         alias: Option<&ast::TableAlias>,
     ) -> Result<(Plan, ScopeItem)> {
-        let name = QualifiedName::new(name, self.environment)?;
+        let mut parts = crate::names::name_parts(name);
+        // A view's text has the name that its database had then.
+        if self.stored.as_ref().is_some_and(|it| !it.is_empty()) && parts.len() == 3 {
+            parts[0] = self.environment.database().to_owned();
+        }
+        let name = QualifiedName::from_parts(&parts, self.environment)?;
         if name.schema.is_none()
             && let Some(relation) = self.scan_cte(&name.name)?
         {

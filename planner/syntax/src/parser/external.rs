@@ -76,7 +76,7 @@ impl Reader<'_> {
         }
     }
 
-    fn assigned(&mut self) -> Result<String> {
+    pub(super) fn assigned(&mut self) -> Result<String> {
         self.expect_token(&Token::Eq)?;
         self.string()
     }
@@ -91,7 +91,7 @@ impl Reader<'_> {
         self.parenthesized(|reader| reader.named_options(true))
     }
 
-    fn named_options(&mut self, may_nest: bool) -> Result<NamedOptions> {
+    pub(super) fn named_options(&mut self, may_nest: bool) -> Result<NamedOptions> {
         let mut options = NamedOptions::new();
         self.list(|reader| {
             let position = reader.source.position(reader.mark());

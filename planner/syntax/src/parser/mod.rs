@@ -1,6 +1,7 @@
 //! Reads statements by recursive descent, leaving queries, expressions and types to sqlparser.
 
 mod alter;
+mod backup;
 mod copy;
 mod create;
 mod dbcc;
@@ -95,6 +96,9 @@ impl Reader<'_> {
         }
         if self.at_query_or_dml() {
             return self.query_or_dml();
+        }
+        if let Some(statement) = self.backup_statement()? {
+            return Ok(statement);
         }
         if let Some(statement) = self.workload_statement()? {
             return Ok(statement);

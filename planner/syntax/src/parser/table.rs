@@ -13,6 +13,9 @@ use crate::{
 impl Reader<'_> {
     pub(super) fn create_table(&mut self, target: NewRelation) -> Result<Ddl> {
         self.refuse("CREATE TABLE ...", &["of", "partition of"])?;
+        if self.eat("clone") {
+            return self.clone_table(target).map(Ddl::CloneTable);
+        }
         let only_names = matches!(self.peek_nth(1), Token::Word(_))
             && matches!(self.peek_nth(2), Token::Comma | Token::RParen);
         if self.at_parenthesis() && !only_names {

@@ -51,16 +51,21 @@ impl Reader<'_> {
     }
 
     fn database_change(&mut self) -> Result<Option<DatabaseStatement>> {
-        let is_ours = ["modify", "pause", "resume"].iter().any(|word| self.at_nth(3, word));
+        let is_ours =
+            ["modify", "pause", "resume", "rename"].iter().any(|word| self.at_nth(3, word));
         if !(is_ours && self.eat("alter database")) {
             return Ok(None);
         }
         let name = (!self.eat("current")).then(|| self.name()).transpose()?;
         let change = match self.eat_choice(&[("pause", true), ("resume", false)]) {
             Some(is_paused) => DatabaseChange::Pause(is_paused),
+            None if self.eat("rename to") => DatabaseChange::Rename(self.name()?),
+            None if self.eat("modify name") => {
+                self.expect_token(&Token::Eq)?;
+                DatabaseChange::Rename(self.name()?)
+            }
             None => {
                 self.expect("modify")?;
-                self.refuse("ALTER DATABASE MODIFY", &["name"])?;
                 DatabaseChange::Scale(self.edition_options()?)
             }
         };

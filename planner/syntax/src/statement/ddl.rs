@@ -13,6 +13,7 @@ pub enum Ddl {
     },
     CreateTable(CreateTable),
     CreateTableAs(CreateTableAs),
+    CloneTable(super::CloneTable),
     CreateView(CreateView),
     CreateMaterializedView(CreateMaterializedView),
     RefillView {
@@ -369,7 +370,7 @@ impl Ddl {
         let on = |verb: &str, kind: RelationKind| format!("{verb} {}", kind.noun().to_uppercase());
         match self {
             Self::CreateSchema { .. } => "CREATE SCHEMA".into(),
-            Self::CreateTable(_) => "CREATE TABLE".into(),
+            Self::CreateTable(_) | Self::CloneTable(_) => "CREATE TABLE".into(),
             Self::CreateTableAs(_) => "CREATE TABLE AS".into(),
             Self::CreateView(view) if view.must_exist => "ALTER VIEW".into(),
             Self::CreateView(_) => "CREATE VIEW".into(),

@@ -1,5 +1,6 @@
 //! Every statement that Threescore runs. Names held as `String` are already folded.
 
+mod backup;
 mod ddl;
 mod design;
 mod dml;
@@ -12,6 +13,7 @@ mod workload;
 
 use std::sync::Arc;
 
+pub use backup::*;
 pub use ddl::*;
 pub use design::*;
 pub use dml::*;
@@ -45,6 +47,7 @@ pub enum Statement {
     Ddl(Box<Ddl>),
     /// The DDL that works outside any one database and its transactions.
     Database(DatabaseStatement),
+    Backup(Box<BackupStatement>),
     Security(Box<Security>),
     Workload(WorkloadStatement),
     Copy(Box<CopyStatement>),

@@ -31,6 +31,7 @@ pub enum DatabaseChange {
     Scale(Option<String>),
     /// PAUSE, or else RESUME.
     Pause(bool),
+    Rename(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

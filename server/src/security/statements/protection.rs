@@ -2,6 +2,7 @@
 //!
 //! These take effect at once, and no rollback undoes them.
 
+use itertools::Itertools;
 use threescore_storage::{DatabaseInfo, EncryptionChange, Permission};
 use threescore_syntax::Protection;
 use threescore_types::{Result, bail, sql_error};
@@ -53,6 +54,20 @@ impl Administration<'_> {
         self.context.warehouse().change_encryption(database, change)?;
         if !had_key && change == EncryptionChange::On {
             self.advise_copy("created");
+        }
+        if change == EncryptionChange::On { self.warn_of_clear_points(database) } else { Ok(()) }
+    }
+
+    fn warn_of_clear_points(&self, database: &str) -> Result<()> {
+        let warehouse = self.context.warehouse();
+        let points = warehouse.database(database).map(|it| warehouse.restore_points_of(it.id));
+        let encrypted: Vec<_> =
+            points.iter().flatten().map(|it| it.is_encrypted()).try_collect()?;
+        if encrypted.contains(&false) {
+            self.context.warning(
+                sql_error!(Warning, "earlier restore points of \"{database}\" stay unencrypted")
+                    .hint("They go when they expire, or with DROP RESTORE POINT."),
+            );
         }
         Ok(())
     }
