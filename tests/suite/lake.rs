@@ -25,6 +25,7 @@ macro_rules! subjects {
 
 subjects!(
     access,
+    backup,
     copy_into,
     delta,
     export,

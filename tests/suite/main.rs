@@ -4,6 +4,7 @@
 //! `sql/warehouse/` only here. The modules below need more than one connection, or the process.
 
 mod advisor;
+mod backup;
 mod clients;
 mod concurrency;
 mod copy;

@@ -159,3 +159,17 @@ ALTER DATABASE CURRENT MODIFY (SERVICE_OBJECTIVE = 'DW100c')
 ALTER DATABASE elsewhere PAUSE
 ALTER DATABASE elsewhere RESUME
 SELECT * FROM sys.dm_memory_usage
+
+-- Restore points, clones and backups.
+CREATE RESTORE POINT p
+DROP RESTORE POINT p
+DROP RESTORE POINT p FROM elsewhere
+CREATE TABLE copied CLONE t
+CREATE TABLE copied CLONE t AT RESTORE POINT p
+CREATE DATABASE mine CLONE warehouse
+RESTORE DATABASE mine FROM warehouse AT RESTORE POINT p
+BACKUP DATABASE warehouse TO URL = 'file:///backups'
+BACKUP DATABASE elsewhere TO URL = 'file:///backups'
+RESTORE DATABASE mine FROM URL = 'file:///backups'
+RESTORE VERIFYONLY FROM URL = 'file:///backups'
+ALTER DATABASE elsewhere MODIFY NAME = mine
