@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use threescore_types::{Result, SqlError, SqlType, bail};
+use threescore_types::{Result, SqlType, bail};
 
 use crate::registry::Registry;
 use crate::resolve::resolve;
@@ -86,9 +86,6 @@ pub fn resolve_window(
         );
     }
     let aggregate = resolve_aggregate(name, arguments)?;
-    if aggregate.ordered_set {
-        return Err(SqlError::unsupported(format!("OVER for ordered-set aggregate {name}")));
-    }
     let (arguments, returns) = (aggregate.arguments.clone(), aggregate.returns.clone());
     Ok((WindowFunction::Aggregate(aggregate), arguments, returns))
 }

@@ -220,10 +220,18 @@ impl Editor<'_> {
         };
         self.add_result_columns(&mut table, &definition.query, &bound.fields, &definition.columns)?;
         let TableOptions { distribution, storage, partition, .. } = &definition.options;
+        let written = written_columns(&definition.query, &bound.fields);
         if distribution.is_some() || storage.is_some() || partition.is_some() {
-            let written = written_columns(&definition.query, &bound.fields);
             let not_null = not_null_columns(&bound.query, &written);
             table.columns.iter_mut().zip(not_null).for_each(|(column, it)| column.not_null = it);
+        } else {
+            // As in PostgreSQL, a placeholder such as 0.0 must not round what is stored later.
+            for (column, expr) in table.columns.iter_mut().zip(written) {
+                if matches!((&column.ty, expr), (SqlType::Numeric(_), Some(ast::Expr::Value(it))) if matches!(it.value, ast::Value::Number(..)))
+                {
+                    column.ty = SqlType::Numeric(None);
+                }
+            }
         }
         self.apply_options(&mut table, &definition.options)?;
         let table = self.transaction().put_table(table)?;

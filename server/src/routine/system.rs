@@ -1,7 +1,7 @@
 //! The procedures that are built in. Each takes text, and may return rows.
 
-use threescore_syntax::Security;
-use threescore_types::{Result, SqlType, Value, parse_text, sql_error};
+use threescore_syntax::{Security, parse_name, principal_name};
+use threescore_types::{Result, SqlError, SqlType, Value, parse_text, sql_error};
 
 use crate::context::StatementContext;
 
@@ -28,6 +28,8 @@ pub enum Action {
     Rows(fn(&StatementContext, &Arguments) -> Result<Vec<Vec<Value>>>),
     /// Another way to write a statement.
     Security(fn(&Arguments) -> Result<Security>),
+    /// The same, as text.
+    Sql(fn(&Arguments) -> Result<String>),
 }
 
 /// A value for each parameter; `None` if it is NULL or was left out.
@@ -53,13 +55,37 @@ pub fn system_procedure(name: &str) -> Option<&'static SystemProcedure> {
     GROUPS.iter().copied().flatten().find(|procedure| procedure.name == name)
 }
 
-const PROCEDURES: &[SystemProcedure] = &[SystemProcedure {
-    name: "sp_set_session_context",
-    parameters: &["key", "value", "read_only"],
-    required: 2,
-    columns: &[],
-    run: Action::Rows(set_session_context),
-}];
+const PROCEDURES: &[SystemProcedure] = &[
+    SystemProcedure {
+        name: "sp_set_session_context",
+        parameters: &["key", "value", "read_only"],
+        required: 2,
+        columns: &[],
+        run: Action::Rows(set_session_context),
+    },
+    SystemProcedure {
+        name: "sp_rename",
+        parameters: &["objname", "newname", "objtype"],
+        required: 2,
+        columns: &[],
+        run: Action::Sql(rename),
+    },
+];
+
+fn rename(arguments: &Arguments) -> Result<String> {
+    let quoted = |name: &String| format!("\"{}\"", name.replace('"', "\"\""));
+    let parts: Vec<_> = parse_name(arguments.text(0)?)?.iter().map(quoted).collect();
+    let to = quoted(&principal_name(arguments.text(1)?));
+    let kind = arguments.optional(2).unwrap_or("object").to_ascii_uppercase();
+    match (kind.as_str(), parts.as_slice()) {
+        ("OBJECT", _) => Ok(format!("RENAME OBJECT {} TO {to}", parts.join("."))),
+        ("COLUMN", [table @ .., column]) if !table.is_empty() => {
+            Ok(format!("RENAME OBJECT {} COLUMN {column} TO {to}", table.join(".")))
+        }
+        ("COLUMN", _) => Err(sql_error!(InvalidName, "sp_rename names a column as table.column")),
+        _ => Err(SqlError::unsupported(format!("sp_rename of type {kind}"))),
+    }
+}
 
 fn set_session_context(
     context: &StatementContext,

@@ -51,10 +51,13 @@ impl Binder<'_> {
         Ok(column)
     }
 
-    /// A name that is no column may be a table's.
+    /// A name that is no column may be a table's, or T-SQL's for the login.
     fn bind_bare_row(&mut self, name: String, span: Span) -> Result<Expr> {
         let table = QualifiedName { schema: None, name };
         if self.find_item(&table)?.is_none() {
+            if table.name == "system_user" {
+                return self.scalar_call("suser_sname", Vec::new());
+            }
             bail!(UndefinedColumn, "column \"{table}\" does not exist");
         }
         self.whole_row(&table, span)

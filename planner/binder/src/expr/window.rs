@@ -1,7 +1,7 @@
 //! Window calls and the windows that they run over.
 
 use threescore_functions::{Kind, WindowFunction, has_function, resolve_window};
-use threescore_plan::{ColumnId, Expr, Frame, Node, Plan, SortKey, WindowCall};
+use threescore_plan::{ColumnId, Expr, Frame, FrameBound, Node, Plan, SortKey, WindowCall};
 use threescore_syntax::dialect::split_exclusion;
 use threescore_syntax::{ast, identifier};
 use threescore_types::{Result, SqlType, bail, sql_error};
@@ -28,6 +28,17 @@ struct Definition {
     /// What `order` holds the keys of.
     ordered: Vec<Expr>,
     frame: Option<Frame>,
+}
+
+impl Definition {
+    /// The window of T-SQL's percentiles, which are given all of a partition, already sorted.
+    fn whole_by(self, key: SortKey) -> Result<Self> {
+        if !self.order.is_empty() || self.frame.is_some() {
+            bail!(FeatureNotSupported, "the window of a percentile can have only PARTITION BY");
+        }
+        let frame = Frame { end: FrameBound::Unbounded, ..default_frame() };
+        Ok(Self { order: vec![key], frame: Some(frame), ..self })
+    }
 }
 
 struct Pass {
@@ -119,7 +130,12 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let name = &syntax.name;
         let (windows, sets) = (self.level().windows.count, self.level().set_calls.count);
+        let references = self.level().references;
         let mut operands = self.bind_arguments(name, syntax.arguments)?;
+        let reads_columns = self.level().references != references;
+        for item in syntax.within_group {
+            operands.push(self.bind_operand(&item.expr)?);
+        }
         if self.level().windows.count != windows {
             bail!(WindowingError, "window function calls cannot be nested");
         }
@@ -131,9 +147,17 @@ impl Binder<'_> {
                 "OVER specified, but {name} is not a window function nor an aggregate function"
             );
         }
-        if !syntax.within_group.is_empty() {
-            bail!(FeatureNotSupported, "OVER is not supported for ordered-set aggregate {name}");
-        }
+        let percentile_of = match syntax.within_group {
+            [] => None,
+            [item] if name.starts_with("percentile_") && !reads_columns => Some(item),
+            _ => {
+                return Err(sql_error!(
+                    FeatureNotSupported,
+                    "OVER is not supported for ordered-set aggregate {name}"
+                )
+                .detail("It is for percentile_cont and percentile_disc of a constant fraction."));
+            }
+        };
         self.rank_by_collation(name, &mut operands)?;
         let (function, types, mut returns) = resolve_window(name, &self.arguments(&operands))?;
         // One that picks a value gives a bit for a bit, and keeps a collation.
@@ -158,10 +182,13 @@ impl Binder<'_> {
                 *argument = Expr::Case(vec![(filter.clone(), argument.take())], null);
             }
         }
-        let window = match over {
+        let mut window = match over {
             ast::WindowType::WindowSpec(spec) => self.bind_window(spec)?,
             ast::WindowType::NamedWindow(name) => self.named_window(name)?,
         };
+        if let Some((item, value)) = percentile_of.zip(arguments.last()) {
+            window = window.whole_by(self.sort_key(value.clone(), item)?)?;
+        }
         self.count_relation()?;
         let frame = window.frame.clone().unwrap_or_else(default_frame);
         Ok(self.add_window_call(window, WindowCall { function, arguments, filter, frame }, returns))

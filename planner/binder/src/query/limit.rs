@@ -31,12 +31,31 @@ fn known(count: Option<&Expr>) -> Option<Option<u64>> {
     }
 }
 
+/// A NULL fails only when the query runs: a script is described while its variables are still NULL.
+fn top_count(count: Option<Expr>) -> Expr {
+    let count = count.unwrap_or(Expr::null(SqlType::Int8));
+    if known(Some(&count)).is_some() {
+        return count;
+    }
+    let check = ScalarFunction::new("top", vec![SqlType::Int8], SqlType::Int8, |call| {
+        call.map1(|count: i64| match count {
+            0.. => Ok(count),
+            _ => bail!(InvalidRowCountInLimit, "the count of TOP cannot be NULL"),
+        })
+    });
+    let null_mark = Expr::Constant(Value::Int(-1), SqlType::Int8);
+    Expr::Call(Arc::new(check), vec![Expr::Coalesce(vec![count, null_mark])])
+}
+
 impl Binder<'_> {
     pub(super) fn limit(&mut self, relation: Relation, tail: Tail) -> Result<Relation> {
         let offset = self.bind_count(tail.offset, Clause::Offset)?;
         let count = match tail.fetch {
             Some(ast::Fetch { percent: true, .. }) => return Err(foreign_syntax()),
             Some(ast::Fetch { quantity: None, .. }) => Some(bigint(1)),
+            Some(fetch) if tail.is_top => {
+                Some(top_count(self.bind_count(fetch.quantity.as_ref(), Clause::Limit)?))
+            }
             Some(fetch) => self.bind_count(fetch.quantity.as_ref(), Clause::Limit)?,
             None => self.bind_count(tail.limit, Clause::Limit)?,
         };

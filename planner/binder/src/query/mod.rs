@@ -72,6 +72,8 @@ struct Tail<'a> {
     offset: Option<&'a ast::Expr>,
     limit: Option<&'a ast::Expr>,
     fetch: Option<&'a ast::Fetch>,
+    /// Whether `fetch` was written as TOP, whose count cannot be NULL.
+    is_top: bool,
 }
 
 impl<'a> Tail<'a> {
@@ -112,6 +114,7 @@ impl<'a> Tail<'a> {
             offset: self.offset.or(offset),
             limit: self.limit.or(limit),
             fetch: self.fetch.or(query.fetch.as_ref()),
+            is_top: self.is_top,
         })
     }
 

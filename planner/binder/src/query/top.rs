@@ -31,7 +31,7 @@ impl Binder<'_> {
         if !top.percent {
             let fetch =
                 ast::Fetch { with_ties: top.with_ties, percent: false, quantity: Some(quantity) };
-            return self.bind_select(select, Tail { fetch: Some(&fetch), ..tail });
+            return self.bind_select(select, Tail { fetch: Some(&fetch), is_top: true, ..tail });
         }
         if top.with_ties && tail.order.is_empty() {
             bail!(SyntaxError, "WITH TIES cannot be specified without ORDER BY clause");

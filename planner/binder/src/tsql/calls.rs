@@ -1,11 +1,21 @@
 //! Calls of T-SQL's functions, whose arguments convert more freely than PostgreSQL's.
 
 use threescore_functions::tsql::format_by_pattern;
-use threescore_plan::Expr;
+use threescore_plan::{CompareOp, Expr};
 use threescore_types::{Result, SqlError, SqlType, Value};
 
 use crate::binder::Binder;
 use crate::coerce::Operand;
+use crate::expr::Lets;
+
+/// Synapse's functions that are refused by name, so that none is taken for a misspelling.
+#[rustfmt::skip]
+const ABSENT: &[&str] = &[
+    "binary_checksum", "checksum", "compress", "databasepropertyex", "datetime2fromparts",
+    "datetimefromparts", "datetimeoffsetfromparts", "decompress", "difference", "json_modify",
+    "json_query", "objectproperty", "objectpropertyex", "serverproperty", "smalldatetimefromparts",
+    "soundex", "switchoffset", "timefromparts", "todatetimeoffset",
+];
 
 /// What a function takes in one place, and so converts its argument to.
 #[derive(Clone, Copy)]
@@ -13,6 +23,7 @@ enum Takes {
     Text,
     TextOrBytes,
     Integer,
+    Float,
     Timestamp,
     /// Any date or time as it is, and anything else as a timestamp.
     Temporal,
@@ -20,13 +31,15 @@ enum Takes {
 }
 
 fn parameters(function: &str) -> Option<&'static [Takes]> {
-    use Takes::{AsWritten, Integer, Temporal, Text, TextOrBytes, Timestamp};
+    use Takes::{AsWritten, Float, Integer, Temporal, Text, TextOrBytes, Timestamp};
     Some(match function {
         "len" | "unicode" | "isjson" | "isnumeric" | "isdate" | "quotename" | "patindex"
         | "json_value" => &[Text, Text],
         "charindex" => &[Text, Text, Integer],
         "stuff" => &[Text, Integer, Integer, Text],
-        "replicate" => &[Text, Integer],
+        "replicate" | "parsename" => &[Text, Integer],
+        "str" => &[Float, Integer, Integer],
+        "square" => &[Float],
         "space" | "char" | "nchar" | "datefromparts" => &[Integer; 3],
         "hashbytes" => &[Text, TextOrBytes],
         "dateadd" => &[AsWritten, Integer, Temporal],
@@ -46,6 +59,7 @@ pub(crate) fn standard_name(name: &str) -> Option<&'static str> {
         "varp" => "var_pop",
         "newid" => "gen_random_uuid",
         "rand" => "random",
+        "atn2" => "atan2",
         _ => return None,
     })
 }
@@ -66,6 +80,9 @@ impl Binder<'_> {
                 let (mut results, _) = self.unify(results.to_vec(), "IIF")?;
                 let otherwise = Box::new(results.remove(1));
                 return Ok(Some(Expr::Case(vec![(condition, results.remove(0))], otherwise)));
+            }
+            ("choose", [index, values @ ..]) if !values.is_empty() => {
+                return self.choose(index.expr.clone(), values.to_vec()).map(Some);
             }
             ("concat" | "concat_ws", _) => {
                 for operand in operands.iter_mut() {
@@ -92,6 +109,7 @@ impl Binder<'_> {
             (Takes::Text | Takes::TextOrBytes, ty) if ty.is_string() => self.padded(expr),
             (Takes::Text | Takes::TextOrBytes, _) => self.tsql_cast(expr, &SqlType::Text),
             (Takes::Integer, _) => self.tsql_cast(expr, &SqlType::Int8),
+            (Takes::Float, _) => self.tsql_cast(expr, &SqlType::Float8),
             (Takes::Timestamp | Takes::Temporal, _) => self.tsql_cast(expr, &Timestamp(None)),
         }
     }
@@ -104,6 +122,22 @@ impl Binder<'_> {
             operand.expr = self.tsql_cast(operand.expr.take(), &SqlType::Text)?;
         }
         Ok(converts)
+    }
+
+    fn choose(&mut self, index: Expr, values: Vec<Operand>) -> Result<Expr> {
+        let mut lets = Lets::default();
+        let index = self.tsql_cast(index, &SqlType::Int8)?;
+        let index = self.share(index, &mut lets);
+        let (values, ty) = self.unify(values, "CHOOSE")?;
+        let is_at = |place| {
+            Expr::compare(
+                CompareOp::Eq,
+                index.clone(),
+                Expr::Constant(Value::Int(place), SqlType::Int8),
+            )
+        };
+        let branches = values.into_iter().zip(1..).map(|(value, place)| (is_at(place), value));
+        Ok(lets.around(Expr::Case(branches.collect(), Box::new(Expr::null(ty)))))
     }
 
     fn if_null(&mut self, value: Expr, fallback: Expr) -> Result<Expr> {
@@ -137,6 +171,7 @@ impl Binder<'_> {
             }
             ("round", Some(ty), 2 | 3) if ty.is_number() => self.round(operands, &ty).map(Some),
             ("format", Some(ty), 2 | 3) if !ty.is_string() => self.format(operands, ty).map(Some),
+            _ if ABSENT.contains(&name) => Err(SqlError::unsupported(name.to_uppercase())),
             _ => Ok(None),
         }
     }

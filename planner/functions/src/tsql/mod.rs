@@ -5,6 +5,7 @@ mod date_style;
 mod dates;
 mod format;
 mod inspect;
+mod numbers;
 mod text;
 
 pub use convert::{conversion_steps, if_it_has_digits, or_null};
@@ -15,5 +16,6 @@ use crate::registry::Registry;
 pub(crate) fn register(registry: &mut Registry) {
     dates::register(registry);
     inspect::register(registry);
+    numbers::register(registry);
     text::register(registry);
 }

@@ -39,6 +39,9 @@ pub(super) fn register(registry: &mut Registry) {
         let (names, quotes) = (call.reader::<&str>(0), call.optional::<&str>(1));
         call.map_rows(|row| Ok(quotename(names.get(row), quotes.as_ref().map(|it| it.get(row)))))
     });
+    registry.scalar("parsename(text, int8) -> text", |call| {
+        call.map2(|name: &str, part: i64| Ok(parsename(name, part)))
+    });
     registry.set("string_split(text, text) -> value text", |call| match call.arguments {
         [Value::Text(text), Value::Text(separator)] if !separator.is_empty() => {
             let parts: Vec<_> = text.split(separator.as_str()).map(str::to_owned).collect();
@@ -200,6 +203,25 @@ fn quotename(name: &str, quote: Option<&str>) -> Option<String> {
     };
     let quoted = || format!("{open}{}{close}", name.replace(close, &close.repeat(2)));
     (name.chars().count() <= QUOTED_CHARACTERS_MAX).then(quoted)
+}
+
+/// One of up to four dotted parts, counted from the last. An empty one is NULL.
+fn parsename(name: &str, wanted: i64) -> Option<String> {
+    let (mut parts, mut part) = (Vec::new(), String::new());
+    let (mut letters, mut closing) = (name.chars().peekable(), None);
+    while let Some(letter) = letters.next() {
+        match (closing, letter) {
+            (None, '.') if parts.len() == 3 => return None,
+            (None, '.') => parts.push(std::mem::take(&mut part)),
+            (None, '[') => closing = Some(']'),
+            (None, '"') => closing = Some('"'),
+            (Some(end), _) if letter == end && letters.next_if_eq(&end).is_none() => closing = None,
+            _ => part.push(letter),
+        }
+    }
+    parts.push(part);
+    let found = parts.into_iter().nth_back(usize::try_from(wanted).ok()?.checked_sub(1)?);
+    found.filter(|part| closing.is_none() && !part.is_empty())
 }
 
 fn digest(algorithm: &str, bytes: &[u8]) -> Result<Vec<u8>> {

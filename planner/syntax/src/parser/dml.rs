@@ -169,6 +169,7 @@ impl Reader<'_> {
         if self.at_parenthesis() && !self.at_parenthesized_query() {
             columns = self.tuple(Self::target_column)?;
         }
+        self.refuse("INSERT ...", &["exec", "execute"])?;
         let overriding = self.overriding();
         let all_defaults = columns.is_empty() && self.eat("default values");
         let source = (!all_defaults).then(|| self.query()).transpose()?;

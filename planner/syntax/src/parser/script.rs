@@ -185,6 +185,10 @@ impl Reader<'_> {
             self.declaration(state)
         } else if self.at_variable(1) && self.eat("set") {
             self.assignment()
+        } else if self.at_variable(4) && (self.eat("execute as user") || self.eat("exec as user")) {
+            self.expect_token(&Token::Eq)?;
+            let user = Box::new(self.expression()?);
+            Ok(Step::ExecuteAs { user, no_revert: self.eat("with no revert") })
         } else if self.at_call() {
             self.advance();
             self.call()

@@ -83,11 +83,22 @@ impl Reader<'_> {
             true => self.optional_tuple(Self::name)?,
             false => vec![self.name()?],
         };
-        let sample = self.after("with", |reader| match reader.eat("resample") {
-            true => Ok(Sample::AsBefore),
-            false => reader.sample(),
-        })?;
+        let options = self.after("with", |reader| reader.list(Self::update_option))?;
+        let mut samples = options.into_iter().flatten().flatten();
+        let sample = samples.next();
+        if samples.next().is_some() {
+            return Err(self.here(sql_error!(SyntaxError, "the sample is given twice")));
+        }
         Ok(StatisticsStatement::Update { table, names, sample })
+    }
+
+    /// ALL is what happens anyway.
+    fn update_option(&mut self) -> Result<Option<Sample>> {
+        self.refuse("UPDATE STATISTICS WITH", &["columns", "index", "norecompute"])?;
+        match self.eat_choice(&[("all", None), ("resample", Some(Sample::AsBefore))]) {
+            Some(option) => Ok(option),
+            None => self.sample().map(Some),
+        }
     }
 
     fn statistics_name(&mut self) -> Result<(crate::ast::ObjectName, String)> {

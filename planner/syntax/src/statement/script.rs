@@ -58,6 +58,11 @@ pub enum Step {
     Call(Box<ProcedureCall>),
     /// `EXEC (text)`.
     Dynamic(Box<ast::Expr>),
+    /// EXECUTE AS USER with a variable for the name.
+    ExecuteAs {
+        user: Box<ast::Expr>,
+        no_revert: bool,
+    },
     Use(String),
 }
 

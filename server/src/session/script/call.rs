@@ -296,6 +296,9 @@ impl Run<'_> {
         let arguments = &Arguments { procedure, values };
         let rows = match run {
             Action::Rows(run) => run(&context, arguments)?,
+            Action::Sql(text) => {
+                return self.spelled_out(&text(arguments)?).await.map(|()| Value::Int(0));
+            }
             Action::Security(statement) => {
                 security::execute(&context, &statement(arguments)?).await.map(|()| Vec::new())?
             }

@@ -16,9 +16,9 @@ use futures::future::LocalBoxFuture;
 use threescore_binder::Parameters;
 use threescore_syntax::{
     Batch, Callee, Parsed, ProcedureCall, Script, Source, Statement, Step, TransactionStatement,
-    ast,
+    ast, parse,
 };
-use threescore_types::{Result, SqlError, SqlState, SqlType, Value};
+use threescore_types::{Result, SqlError, SqlState, SqlType, Value, bail, quote_literal};
 use threescore_wire::Client;
 
 pub(super) use delivery::Delivery;
@@ -186,6 +186,7 @@ impl Run<'_> {
                 let text = self.text(text, source).await?;
                 self.dynamic(text.as_deref().unwrap_or_default()).await
             }
+            Step::ExecuteAs { user, no_revert } => self.execute_as(user, *no_revert, source).await,
             Step::Use(database) if *database == self.session.state.database => Ok(()),
             Step::Use(_) => Err(SqlError::unsupported("USE of another database")
                 .hint("Connect to that database instead.")),
@@ -203,6 +204,27 @@ impl Run<'_> {
         }
         let response = self.session.run(parsed, self.parameters.clone(), self.client).await?;
         self.deliver(response).await
+    }
+
+    async fn execute_as(
+        &mut self,
+        user: &ast::Expr,
+        no_revert: bool,
+        source: &Source,
+    ) -> Result<()> {
+        let Some(user) = self.text(user, source).await? else {
+            bail!(NullValueNotAllowed, "the user of EXECUTE AS cannot be NULL");
+        };
+        let option = if no_revert { " WITH NO REVERT" } else { "" };
+        self.spelled_out(&format!("EXECUTE AS USER = {}{option}", quote_literal(&user))).await
+    }
+
+    /// Runs the statement that a step stands for, with the checks that it would have if written.
+    async fn spelled_out(&mut self, text: &str) -> Result<()> {
+        for parsed in parse(text).map_err(SqlError::without_position)? {
+            self.statement(&parsed).await.map_err(SqlError::without_position)?;
+        }
+        Ok(())
     }
 
     async fn choose(
