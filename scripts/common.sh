@@ -43,12 +43,16 @@ use_prebuilt_rocksdb() {
     fi
 }
 
-prepare_build() {
+require_toolchain() {
     if ! command -v cargo >/dev/null; then
         echo "cargo is not on the PATH. Install Rust 1.95 or later: https://rustup.rs" >&2
         exit 1
     fi
     require_packages build-essential libclang-dev
+}
+
+prepare_build() {
+    require_toolchain
     use_prebuilt_rocksdb
 }
 
