@@ -2,33 +2,40 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct External {
-    /// All that statements may reach of the server's own files.
+    /// The only directories that [`file://`](external-data.md#locations) may read or write.
+    /// Absolute paths.
     pub allowed_dirs: Vec<PathBuf>,
+    /// One for each bucket that `s3://` may reach.
     pub s3: Vec<Bucket>,
+    /// One for each storage account that `abfss://` may reach.
     pub azure: Vec<StorageAccount>,
     /// Where a service principal's secret may be sent, as `https://host`.
     pub token_hosts: Vec<String>,
+    /// Lets `IDENTITY = 'Managed Identity'` use the machine's own cloud identity.
     pub use_server_identity: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bucket {
+    /// Its name.
     pub bucket: String,
+    /// Where it is.
     #[serde(default = "default_region")]
     pub region: String,
     /// For a service other than Amazon's.
     pub endpoint: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct StorageAccount {
+    /// Its name.
     pub account: String,
     /// For a private endpoint or an emulator.
     pub endpoint: Option<String>,

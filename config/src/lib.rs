@@ -1,11 +1,13 @@
 //! The configuration file, as typed and validated settings.
 //!
 //! Every key is optional and an unknown key is an error, so a misspelt one cannot pass unnoticed.
-//! `threescore.toml`, beside this crate's manifest, describes them all.
+//! `threescore.toml`, beside this crate's manifest, shows them all. The doc comments of the fields
+//! become the manual's reference; see `tests/reference.rs`.
 
 mod backup;
 mod external;
 mod security;
+mod show;
 mod workload;
 
 use std::fmt;
@@ -13,7 +15,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use backup::{Backup, RestorePoints};
 pub use external::{Bucket, External, StorageAccount};
@@ -32,7 +34,7 @@ const RESULT_CACHE_PERCENT: u64 = 4;
 /// Each connection has a thread and a few file descriptors.
 const CONNECTIONS_MAX: usize = 10_000;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Server,
@@ -46,7 +48,7 @@ pub struct Config {
     pub backup: Option<Backup>,
     pub external: External,
     pub firewall: Firewall,
-    /// Without it, nobody logs in with a token.
+    /// The issuer for [token login](security.md#tokens). Without it, nobody logs in with a token.
     pub tokens: Option<Tokens>,
     pub encryption: Encryption,
     pub audit: Audit,
@@ -55,12 +57,17 @@ pub struct Config {
     pub monitoring: Monitoring,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
+    /// `HOST:PORT`. `"0.0.0.0:5460"` listens for other machines, which also need a firewall rule.
+    /// Port 0 picks a free port, which the log names.
     pub listen: String,
+    /// Holds every database.
     pub data_dir: PathBuf,
+    /// At most 10,000. One more session is refused with 53300.
     pub max_connections: NonZeroUsize,
+    /// For TLS and the password together.
     pub login_timeout_seconds: NonZeroU32,
 }
 
@@ -75,16 +82,20 @@ impl Default for Server {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
+    /// A PEM file: the certificate, followed by any intermediates.
     pub certificate: PathBuf,
+    /// A PEM file, not encrypted.
     pub key: PathBuf,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Memory {
+    /// [One budget](workload.md#memory) for caches and queries, such as `"8GiB"`; at least 64 MiB.
+    /// If unset, 80% of the machine or its cgroup.
     limit: Option<ByteSize>,
     /// For the spill files of all statements together.
     pub spill_limit: ByteSize,
@@ -103,12 +114,16 @@ impl Memory {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultCache {
+    /// Whether a new database starts with the [result cache](statistics.md#result-cache) on.
     pub on_for_new_databases: bool,
+    /// For all databases; at most a quarter of `memory.limit`. If unset, 4% of that.
     size: Option<ByteSize>,
+    /// A larger result is not cached, nor is one larger than a quarter of the cache.
     result_size_max: ByteSize,
+    /// A result that nobody asks for in this long is evicted.
     pub idle_seconds: NonZeroU32,
 }
 
@@ -142,10 +157,11 @@ fn machine_bytes() -> u64 {
     system.total_memory().min(cgroup)
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Upkeep {
-    /// How long a table goes without changes before the tuple mover tidies it.
+    /// How long a table goes without changes before the [tuple mover](tables.md#rowgroups) tidies
+    /// it.
     pub quiet_milliseconds: NonZeroU32,
 }
 
@@ -186,7 +202,8 @@ impl Config {
         let name = file.display();
         let text = std::fs::read_to_string(file)
             .map_err(|error| ConfigError(format!("could not read {name}: {error}")))?;
-        toml::from_str(&text).map_err(|error| ConfigError(format!("{name}: {error}")))
+        toml::from_str(&text)
+            .map_err(|error| ConfigError(format!("{name}: {}", show::mistake(error, &text))))
     }
 
     fn validate(&self) -> Result<(), String> {

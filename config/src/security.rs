@@ -4,27 +4,33 @@ use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
 
 use ipnet::IpNet;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Config;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Firewall {
-    /// Networks by name. SQL can add more, but not change these.
+    /// Networks by name, such as `office = "203.0.113.0/24"`. Only loopback is admitted without [a
+    /// rule](security.md#firewall). SQL can add more, but not change these.
     pub rules: BTreeMap<String, IpNet>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tokens {
+    /// What a token's `iss` must be.
     pub issuer: String,
+    /// What a token's `aud` must hold.
     pub audience: String,
-    /// A JSON Web Key Set. With neither of these, the issuer is asked where its own is.
+    /// The issuer's JSON Web Key Set. With neither this nor `keys_file`, the issuer is asked.
     pub keys_url: Option<String>,
+    /// The same, as a file.
     pub keys_file: Option<PathBuf>,
+    /// The claim that names the user.
     #[serde(default = "subject")]
     pub user_claim: String,
+    /// The claim that lists the user's groups.
     #[serde(default = "groups")]
     pub groups_claim: String,
 }
@@ -37,22 +43,27 @@ fn groups() -> String {
     "groups".to_owned()
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Encryption {
-    key_file: Option<PathBuf>,
-    /// 0 leaves rotation to the operator.
+    /// The server's [key](security.md#encryption), outside the data directory. If unset,
+    /// `server.data_dir` with `.key` added.
+    pub(crate) key_file: Option<PathBuf>,
+    /// The age at which the server's key is rotated; 0 leaves that to the operator.
     pub rotate_after_days: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Audit {
-    /// The server's own log, of every database.
+    /// Keeps an [audit log](security.md#auditing) of every database, beside those of databases with
+    /// AUDITING on.
     pub server: bool,
-    directory: Option<PathBuf>,
-    /// 0 keeps everything.
+    /// If unset, `server.data_dir` with `.audit` added.
+    pub(crate) directory: Option<PathBuf>,
+    /// Older days are removed; 0 keeps everything.
     pub retention_days: u32,
+    /// With THREAT_DETECTION on, a login from one of these raises an alert.
     pub suspicious_networks: Vec<IpNet>,
 }
 

@@ -2,19 +2,24 @@
 
 use std::net::SocketAddr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The keys are the parameters of CREATE WORKLOAD GROUP and CLASSIFIER, whose rules apply.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
+    /// One for each group. Its other keys are the [parameters](workload.md#groups-and-classifiers)
+    /// of CREATE WORKLOAD GROUP, in lower case.
     pub groups: Vec<Declaration>,
+    /// The same for CREATE WORKLOAD CLASSIFIER.
     pub classifiers: Vec<Declaration>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 pub struct Declaration {
+    /// The database that it belongs to.
     pub database: String,
+    /// SQL cannot change or drop what has this name.
     pub name: String,
     #[serde(flatten)]
     parameters: toml::Table,
@@ -29,15 +34,16 @@ impl Declaration {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
+    /// `"text"`, or `"json"` for one object to a line of [the log](monitoring.md#the-log).
     pub format: LogFormat,
-    /// 0 logs none.
+    /// A statement that takes this long is logged, with its text; 0 logs none.
     pub slow_query_milliseconds: u32,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
@@ -45,9 +51,10 @@ pub enum LogFormat {
     Json,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Monitoring {
-    /// Where `/metrics` and `/health` are served, if they are.
+    /// The IP address and port for [metrics and health](monitoring.md#metrics-and-health). If
+    /// unset, they are not served.
     pub listen: Option<SocketAddr>,
 }

@@ -10,8 +10,10 @@ mod backup;
 mod certificate;
 mod check;
 mod client;
+mod config_check;
 mod context;
 mod ddl;
+mod demo;
 mod dml;
 mod environment;
 mod external;
@@ -35,7 +37,7 @@ mod workload;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, Parser, Subcommand};
 use threescore_config::{Config, Overrides};
 use threescore_resources::heap::CountingAllocator;
 use threescore_types::{Result, sql_error};
@@ -45,7 +47,7 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// A SQL warehouse that speaks PostgreSQL's protocol.
 #[derive(Parser)]
-#[command(name = "threescore", version)]
+#[command(name = "threescore", version, after_help = "To try it: threescore serve --demo")]
 enum Command {
     /// Runs the server until SIGTERM or SIGINT. SIGHUP reloads its certificate.
     ///
@@ -57,7 +59,13 @@ enum Command {
         /// Where to listen [default: 127.0.0.1:5460]
         #[arg(long, value_name = "HOST:PORT")]
         listen: Option<String>,
+        /// Load an example star schema into a new database, "retail", and print queries to try
+        #[arg(long)]
+        demo: bool,
     },
+    /// Works with the configuration file.
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// Gives "admin" a new password, while the server is stopped.
     ///
     /// It is THREESCORE_ADMIN_PASSWORD, or else random and shown once.
@@ -83,7 +91,25 @@ enum Command {
     /// types that fit every value.
     Load(Box<client::Load>),
     /// Prints the server's certificate in PEM form, for clients to trust.
+    ///
+    /// Save it, and name the file in PGSSLROOTCERT with PGSSLMODE=verify-full. The server may be
+    /// running. Its private key is never printed.
     Certificate {
+        #[command(flatten)]
+        location: Location,
+    },
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Validates a configuration file, and prints the settings in force as TOML.
+    ///
+    /// Defaults are included and secrets are hidden. A mistake is named, with exit status 1. Nothing
+    /// is changed, and the server may be running.
+    Check {
+        /// The file; without one, the defaults are shown
+        #[arg(value_name = "FILE", conflicts_with = "config")]
+        file: Option<PathBuf>,
         #[command(flatten)]
         location: Location,
     },
@@ -108,7 +134,13 @@ impl Location {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
-        Command::Serve { location, listen } => location.load(listen).and_then(serve::serve),
+        Command::Serve { location, listen, demo } => {
+            location.load(listen).and_then(|config| serve::serve(config, demo))
+        }
+        Command::Config(ConfigCommand::Check { file, mut location }) => {
+            location.config = file.or(location.config);
+            location.load(None).and_then(config_check::check)
+        }
         Command::ResetPassword { location } => {
             location.load(None).and_then(security::reset_password)
         }

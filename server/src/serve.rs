@@ -16,7 +16,7 @@ use crate::backup::Schedule;
 use crate::server::Server;
 use crate::{certificate, first_start, monitoring};
 
-pub fn serve(config: Config) -> Result<()> {
+pub fn serve(config: Config, with_demo: bool) -> Result<()> {
     monitoring::log::init(&config.log);
     FailPoint::arm_from_environment()?;
     raise_open_file_limit();
@@ -25,14 +25,14 @@ pub fn serve(config: Config) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let schedule = Schedule::start(&server)?;
     let background = Background::start(&server)?;
-    let result = runtime.block_on(listen(Arc::clone(&server)));
+    let result = runtime.block_on(listen(Arc::clone(&server), with_demo));
     schedule.stop();
     background.stop();
     server.warehouse.close();
     result.inspect(|()| tracing::info!("stopped"))
 }
 
-async fn listen(server: Arc<Server>) -> Result<()> {
+async fn listen(server: Arc<Server>, with_demo: bool) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -54,6 +54,9 @@ async fn listen(server: Arc<Server>) -> Result<()> {
     monitoring::start(&server).await?;
     first_start::initialize(&server.warehouse, address)?;
     server.governor.reload(&server.warehouse)?;
+    if with_demo {
+        crate::demo::offer(&server, address)?;
+    }
     if !address.ip().is_loopback() && server.gate.firewall.rules().is_empty() {
         tracing::warn!("there is no firewall rule, so only this machine can log in");
     }

@@ -6,6 +6,7 @@
 mod advisor;
 mod backup;
 mod clients;
+mod commands;
 mod concurrency;
 mod copy;
 mod differential;
@@ -16,6 +17,7 @@ mod lake;
 mod lifecycle;
 mod limits;
 mod login;
+mod manual;
 mod materialized_views;
 mod physical;
 mod protocol;

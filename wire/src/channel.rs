@@ -29,7 +29,8 @@ pub(crate) struct Message {
 }
 
 pub(crate) struct Channel {
-    stream: Stream,
+    /// Without one, nothing arrives and what is sent is dropped.
+    stream: Option<Stream>,
     input: BytesMut,
     pub outbox: Outbox,
     /// How much of the outbox the stream has taken.
@@ -41,6 +42,14 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub fn new(stream: Stream) -> Self {
+        Self::over(Some(stream))
+    }
+
+    pub fn unconnected() -> Self {
+        Self::over(None)
+    }
+
+    fn over(stream: Option<Stream>) -> Self {
         Self {
             stream,
             input: BytesMut::new(),
@@ -53,12 +62,14 @@ impl Channel {
 
     /// A second handle on the socket.
     pub fn duplicate_socket(&self) -> io::Result<std::net::TcpStream> {
-        Ok(self.stream.get_ref().0.get_ref().as_fd().try_clone_to_owned()?.into())
+        let stream = self.stream.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        Ok(stream.get_ref().0.get_ref().as_fd().try_clone_to_owned()?.into())
     }
 
     /// Has the current runtime drive the socket from now on.
     pub fn move_to_current_runtime(&mut self) -> io::Result<()> {
-        *self.stream.get_mut().0.get_mut() = TcpStream::from_std(self.duplicate_socket()?)?;
+        let socket = TcpStream::from_std(self.duplicate_socket()?)?;
+        *self.stream.as_mut().ok_or(io::ErrorKind::NotConnected)?.get_mut().0.get_mut() = socket;
         Ok(())
     }
 
@@ -93,7 +104,8 @@ impl Channel {
             if self.input.capacity() - self.input.len() < READ_BYTES / 4 {
                 self.input.reserve(READ_BYTES);
             }
-            if !matches!(self.stream.read_buf(&mut self.input).await, Ok(1..)) {
+            let stream = self.stream.as_mut().ok_or_else(connection_lost)?;
+            if !matches!(stream.read_buf(&mut self.input).await, Ok(1..)) {
                 self.broken = true;
                 return Err(connection_lost());
             }
@@ -107,22 +119,26 @@ impl Channel {
     }
 
     async fn write_outbox(&mut self) -> io::Result<()> {
+        let Some(stream) = &mut self.stream else {
+            self.outbox.clear();
+            return Ok(());
+        };
         while self.flushed_bytes < self.outbox.bytes.len() {
-            match self.stream.write(&self.outbox.bytes[self.flushed_bytes..]).await? {
+            match stream.write(&self.outbox.bytes[self.flushed_bytes..]).await? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
                 written => self.flushed_bytes += written,
             }
         }
         self.outbox.clear();
         self.flushed_bytes = 0;
-        self.stream.flush().await
+        stream.flush().await
     }
 
     /// Sends what is left and closes, without waiting long for a client that does not read.
     pub async fn close(&mut self) {
         let farewell = async {
             self.write_outbox().await?;
-            self.stream.shutdown().await
+            self.stream.as_mut().ok_or(io::ErrorKind::NotConnected)?.shutdown().await
         };
         let _ = tokio::time::timeout(std::time::Duration::from_secs(1), farewell).await;
     }

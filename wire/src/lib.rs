@@ -23,6 +23,7 @@ mod outbox;
 mod password;
 mod rows;
 mod tls;
+mod unattended;
 mod watch;
 
 pub use backend::{
@@ -36,3 +37,4 @@ pub use outbox::Outbox;
 pub use password::Verifier;
 pub use rows::{Column, Format, Formats};
 pub use tls::{Identity, SelfSigned};
+pub use unattended::run_unattended;

@@ -55,7 +55,7 @@ pub struct Load {
     /// The table, which is created if it is missing
     #[arg(short, long)]
     table: String,
-    /// [default: by the first file's extension]
+    /// What the files hold [default: by the first file's extension]
     #[arg(long)]
     format: Option<FileType>,
     /// What separates fields, such as ';' or '\t' [default: a comma, or a tab in a .tsv file]
@@ -70,12 +70,13 @@ pub struct Load {
     /// The line of the header or the first row, after any title
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     first_row: Option<u64>,
-    /// Such as UTF16 or Windows-1252
+    /// The encoding of text files, such as UTF16 or Windows-1252
     #[arg(long, value_name = "NAME", default_value = "UTF8")]
     encoding: String,
-    /// Of dates that do not start with the year, such as dmy
+    /// The order of dates that do not start with the year, such as dmy
     #[arg(long, value_name = "ORDER")]
     date_order: Option<String>,
+    /// What separates a number from its fraction
     #[arg(long, value_name = "MARK", default_value = ".", value_parser = [".", ","])]
     decimal_separator: String,
     /// How many bad rows may be skipped

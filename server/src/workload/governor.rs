@@ -87,14 +87,7 @@ impl Governor {
             changing: Mutex::default(),
             state: Mutex::default(),
         };
-        // The declarations for a database that is yet to be made must be sound too.
-        for declaration in config.groups.iter().chain(&config.classifiers) {
-            let name = &declaration.database;
-            let stored = warehouse.database(name).map(|database| database.workload);
-            Policy::new(name, &stored.unwrap_or_default(), config).map_err(|error| {
-                error.prefixed(&format!("the config file's workload of database \"{name}\""))
-            })?;
-        }
+        super::check_declarations(config, |name| Some(warehouse.database(name)?.workload))?;
         governor.reload(warehouse).map(|()| governor)
     }
 

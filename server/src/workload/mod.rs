@@ -26,7 +26,7 @@ pub use governor::{Governor, GroupStatus, Ledger};
 pub use launch::Launch;
 pub use levels::Level;
 pub use operations::Operations;
-pub use policy::percent;
+pub use policy::{check_declarations, percent};
 pub use statements::execute;
 pub use threescore_resources::cpu::WHOLE;
 pub use views::register_views;

@@ -184,3 +184,17 @@ fn require_distinct<'a>(kind: &str, names: impl Iterator<Item = &'a String>) -> 
 pub fn absent(kind: &str, name: &str) -> SqlError {
     sql_error!(UndefinedObject, "workload {kind} \"{name}\" does not exist")
 }
+
+/// Tries the config file's groups and classifiers, also those of a database that is yet to be made.
+pub fn check_declarations(
+    config: &Workload,
+    stored: impl Fn(&str) -> Option<WorkloadSettings>,
+) -> Result<()> {
+    for declaration in config.groups.iter().chain(&config.classifiers) {
+        let name = &declaration.database;
+        Policy::new(name, &stored(name).unwrap_or_default(), config).map_err(|error| {
+            error.prefixed(&format!("the config file's workload of database \"{name}\""))
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+CREATE USER grafana WITHOUT LOGIN;
