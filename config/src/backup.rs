@@ -3,22 +3,24 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const HOUR_SECONDS: u32 = 3600;
 const WEEK_SECONDS: u32 = 7 * 24 * HOUR_SECONDS;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RestorePoints {
-    /// Between a database's automatic points. 0 takes none.
+    /// Between a database's automatic [restore points](backup.md#restore-points); 0 takes none.
     pub interval_seconds: u32,
-    /// A point expires once it is this old,
+    /// A point expires once it is this old, if its database has `expire_from_count` of them.
     pub expire_after_seconds: u32,
-    /// and its database has at least this many.
+    /// While a database has fewer points than this, of both kinds together, none expires.
     pub expire_from_count: usize,
+    /// For one database. One more CREATE RESTORE POINT fails with 53400.
     pub user_defined_max: usize,
-    /// How long a dropped database can be restored. 0 keeps nothing of it.
+    /// How long a [dropped database](backup.md#dropped-databases) can be restored; 0 keeps nothing
+    /// of it.
     pub keep_dropped_seconds: u32,
 }
 
@@ -34,16 +36,17 @@ impl Default for RestorePoints {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Backup {
-    /// Each database gets a folder below it.
+    /// Each database gets a folder below it. `[external]` must allow the place.
     pub url: String,
+    /// Between two backups of a database.
     #[serde(default = "a_day")]
     pub interval_seconds: NonZeroU32,
-    /// As a credential's IDENTITY.
+    /// What a credential's IDENTITY would be, such as `"S3 Access Key"`. `file://` needs none.
     pub identity: Option<String>,
-    /// Holds its SECRET.
+    /// Holds that credential's SECRET. It is read again for each backup.
     pub secret_file: Option<PathBuf>,
 }
 

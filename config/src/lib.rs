@@ -44,7 +44,7 @@ pub struct Config {
     pub result_cache: ResultCache,
     pub upkeep: Upkeep,
     pub restore_points: RestorePoints,
-    /// Without it, no backup is scheduled.
+    /// The [scheduled backup](backup.md#on-a-schedule). Without it, there is none.
     pub backup: Option<Backup>,
     pub external: External,
     pub firewall: Firewall,

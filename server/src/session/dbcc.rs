@@ -44,7 +44,7 @@ impl Session {
         let database = context.transaction.database();
         match dbcc.arguments.concat().as_slice() {
             [] => {}
-            [name] if name == "0" || name == database.name() => {}
+            [name] if name == "0" || *name == database.name() => {}
             [name] => {
                 return Err(SqlError::unsupported("DBCC CHECKDB of another database")
                     .hint(format!("Connect to \"{name}\" and run it there.")));

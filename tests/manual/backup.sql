@@ -1,0 +1,3 @@
+CREATE DATABASE sales;
+CREATE TABLE orders (id int);
+CREATE RESTORE POINT yesterday;
