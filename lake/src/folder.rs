@@ -10,7 +10,6 @@ use threescore_types::{Result, SqlError, bail};
 use tokio::task::JoinHandle;
 
 use crate::listing::{Pattern, Reach};
-use crate::location::Service;
 use crate::{Caller, Place, Store, runtime};
 
 const REQUESTS_AT_ONCE: usize = 4;
@@ -23,12 +22,6 @@ pub struct Folder {
     path: Path,
     pub caller: Caller,
     changes: VecDeque<Request<()>>,
-}
-
-async fn put(store: &Store, path: &Path, bytes: Vec<u8>) -> Result<()> {
-    let written = store.objects.put(path, bytes.into()).await;
-    written.map_err(|error| store.failure("write", path, error))?;
-    tokio::task::block_in_place(|| store.sync(path))
 }
 
 impl Folder {
@@ -105,27 +98,23 @@ impl Folder {
 
     /// Returns before the file is written. A later call reports its failure.
     pub fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let write =
-            self.start(name, |store, path| async move { put(&store, &path, bytes).await })?;
-        self.changes.push_back(write);
+        // Two writes of one name may be under way.
+        self.replace(name, &format!("{name}.{}", uuid::Uuid::new_v4().simple()), bytes)?;
         self.settle(REQUESTS_AT_ONCE - 1)
     }
 
     /// Once all earlier writes are durable, replaces this file durably, whole or not at all.
     pub fn commit(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         self.settle(0)?;
-        if self.store.service != Service::Local {
-            return self.write(name, bytes).and_then(|()| self.settle(0));
-        }
-        // The library renames a file into place before it is synced.
-        let draft = format!("{name}.new");
-        self.write(&draft, bytes).and_then(|()| self.settle(0))?;
-        let draft = self.path_of(&draft);
-        self.finish(self.start(name, |store, path| async move {
-            let renamed = store.objects.rename(&draft, &path).await;
-            renamed.map_err(|error| store.failure("write", &path, error))?;
-            tokio::task::block_in_place(|| store.sync(&path))
-        })?)
+        self.replace(name, &format!("{name}.new"), bytes)?;
+        self.settle(0)
+    }
+
+    fn replace(&mut self, name: &str, draft: &str, bytes: Vec<u8>) -> Result<()> {
+        let draft = self.path_of(draft);
+        let write = self
+            .start(name, |store, path| async move { store.replace(&path, &draft, bytes).await });
+        write.map(|write| self.changes.push_back(write))
     }
 
     pub fn remove(&mut self, names: &[String]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Keeps `file://` inside the allowed directories.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
 use object_store::path::Path;
@@ -42,9 +43,26 @@ impl Fence {
 
 /// Syncs the file, and the folders that may have been made for it.
 pub(super) fn sync(path: &Path) -> Result<()> {
-    let mut opened = on_disk(path).ancestors().map(File::open).collect::<Vec<_>>().into_iter();
-    opened.next().transpose()?.iter().try_for_each(File::sync_all)?;
-    // Those above the allowed directory may be closed to us, and were there before.
-    opened.flatten().for_each(|folder| drop(folder.sync_all()));
-    Ok(())
+    let path = on_disk(path);
+    Ok(File::open(&path)?.sync_all().and_then(|()| sync_folders_above(&path))?)
+}
+
+fn sync_folders_above(path: &std::path::Path) -> io::Result<()> {
+    // Those above the allowed directory may be closed to us or take no sync, and were there before.
+    let folders = path.ancestors().skip(1).filter_map(|folder| File::open(folder).ok());
+    let mut errors = folders.filter_map(|folder| folder.sync_all().err());
+    let is_refusal = |it| matches!(it, ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem);
+    errors.find(|error| !is_refusal(error.kind())).map_or(Ok(()), Err)
+}
+
+/// Durably, and whole or not at all. `object_store` would rename the file into place unsynced.
+pub(super) fn replace(path: &Path, draft: &Path, bytes: &[u8]) -> io::Result<()> {
+    let (path, draft) = (on_disk(path), on_disk(draft));
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    drop(fs::remove_file(&draft));
+    let mut file = File::create_new(&draft)?;
+    let written = file.write_all(bytes).and_then(|()| file.sync_all());
+    (written.and_then(|()| fs::rename(&draft, &path)))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    sync_folders_above(&path)
 }

@@ -110,6 +110,17 @@ impl Store {
         if self.service == Service::Local { local::sync(path) } else { Ok(()) }
     }
 
+    /// Replaces a file durably, whole or not at all. A local one is first written as `draft`.
+    pub(crate) async fn replace(&self, path: &Path, draft: &Path, bytes: Vec<u8>) -> Result<()> {
+        if self.service != Service::Local {
+            let written = self.objects.put(path, bytes.into()).await;
+            return written.map(drop).map_err(|error| self.failure("write", path, error));
+        }
+        tokio::task::block_in_place(|| local::replace(path, draft, &bytes)).map_err(|error| {
+            SqlError::from(error).prefixed(&format!("could not write \"{}\"", self.url(path)))
+        })
+    }
+
     pub(crate) fn failure(&self, action: &str, path: &Path, error: Error) -> SqlError {
         let (state, hint) = match &error {
             Error::NotFound { .. } => (SqlState::UndefinedFile, None),
