@@ -1,4 +1,4 @@
-//! `threescore check`: what `DBCC CHECKDB` does, for every database of a server that is stopped.
+//! `threescore check`: what `DBCC CHECKDB` does, for all the data of a server that is stopped.
 
 use std::io::Write;
 
@@ -8,15 +8,15 @@ use threescore_types::{Result, bail};
 
 pub fn check(config: Config) -> Result<()> {
     let (root, mut out, mut damaged) = (&config.server.data_dir, std::io::stdout(), 0);
-    check_directory(root, config.key_file(), |database, report| {
+    check_directory(root, config.key_file(), |subject, report| {
         damaged += usize::from(!report.damage.is_empty());
-        writeln!(out, "database \"{database}\": {report}")?;
+        writeln!(out, "{subject}: {report}")?;
         Ok(report.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?)
     })?;
     if damaged > 0 {
         bail!(
             DataCorrupted,
-            "the check failed for {damaged} of the databases in \"{}\"",
+            "the check failed for {damaged} of the databases and restore points in \"{}\"",
             root.display()
         );
     }

@@ -3,20 +3,23 @@
 //! Both open a database's store a second time, for reading only and with caches of their own, and
 //! read it as a start would. So they see what is on disk, not what a running server remembers.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rocksdb::WriteBatch;
 use threescore_types::{Result, SqlError, SqlState, bail, sql_error};
 
+use crate::backup::RestorePoint;
 use crate::catalog::Table;
 use crate::database::{Database, Version};
 use crate::encryption::{Encryption, KeyFile};
 use crate::format::directory::Directory;
 use crate::format::records::{self, Space};
 use crate::recovery;
-use crate::rows::{Files, SegmentCache, Verifier};
+use crate::rows::{Files, SegmentCache, StoredRun, Verifier};
 use crate::store::Store;
 use crate::transaction::Interrupt;
 use crate::warehouse::{DatabaseInfo, MASTER, MASTER_ID};
@@ -70,13 +73,14 @@ impl Database {
         self.files.encryption.with_recorded(|encryption| {
             self.store.with_second_reader(hold, |store, _held| {
                 let opened = encryption.and_then(|encryption| Ok((store?, encryption)));
-                check_database(opened, self.files.folder.clone(), interrupt)
+                Check::new(interrupt, &mut HashSet::new()).run(opened, self.files.folder.clone())
             })?
         })
     }
 }
 
-/// Checks each database of a directory that no server is using, and tells of each as it ends.
+/// Checks each database and restore point of a directory that no server is using. It tells of each
+/// as it ends, with a phrase that names it.
 pub fn check_directory(
     root: &Path,
     key_file: PathBuf,
@@ -108,9 +112,24 @@ pub fn check_directory(
         let ids = directory.database_folders()?.into_iter().filter(|id| *id != MASTER_ID);
         Ok(ids.map(|id| (id, format!("databases/{id}"))).collect())
     })?;
+    let (mut unlisted, mut sound) = (directory.database_folders()?, HashSet::new());
     for (id, name) in [(MASTER_ID, MASTER.to_owned())].into_iter().chain(databases) {
-        let folder = directory.database(id);
-        tell(&name, &check_database(open(&folder), folder.join("rowgroups"), &|| Ok(()))?)?;
+        unlisted.retain(|it| *it != id);
+        let (folder, check) = (directory.database(id), Check::new(&|| Ok(()), &mut sound));
+        tell(
+            &format!("database \"{name}\""),
+            &check.run(open(&folder), folder.join("rowgroups"))?,
+        )?;
+    }
+    let unlisted = unlisted.into_iter().map(|id| directory.database(id)).collect();
+    for folder in RestorePoint::folders(root, unlisted)? {
+        let point = RestorePoint::read(folder.clone());
+        let subject = match &point {
+            Ok(it) => format!("restore point \"{}\" of \"{}\"", it.name, it.database.name),
+            Err(_) => format!("restore point in \"{}\"", folder.display()),
+        };
+        let check = Check { is_of_copy: true, ..Check::new(&|| Ok(()), &mut sound) };
+        tell(&subject, &check.run(point.and_then(|_| open(&folder)), folder.join("rowgroups"))?)?;
     }
     Ok(())
 }
@@ -125,36 +144,53 @@ fn list_databases(master: &Store) -> Result<Vec<(crate::Oid, String)>> {
     Ok(databases)
 }
 
-fn check_database(
-    opened: Result<(Store, Encryption)>,
-    rowgroups: PathBuf,
-    interrupt: Interrupt,
-) -> Result<CheckReport> {
-    let mut check = Check { report: CheckReport::default(), interrupt };
-    let outcome = opened.and_then(|(store, encryption)| {
-        let store = Arc::new(store);
-        store.verify(interrupt)?.into_iter().try_for_each(|error| check.note(None, error))?;
-        let cache = SegmentCache::new(SEGMENT_CACHE_BYTES);
-        let files = Files::new(rowgroups, &store, &cache, encryption)?;
-        let version = recovery::read_version(&store, &files, &mut WriteBatch::default())?;
-        check.version(&version, "")
-    });
-    outcome.or_else(|error| check.note(None, error))?;
-    Ok(check.report)
-}
-
 struct Check<'a> {
     report: CheckReport,
     interrupt: Interrupt<'a>,
+    /// The inodes of the rowgroup files that have passed.
+    sound: &'a mut HashSet<u64>,
+    /// Restore points are many and share their files, so they get each checksum checked, once.
+    is_of_copy: bool,
 }
 
-impl Check<'_> {
-    fn version(&mut self, version: &Version, suffix: &str) -> Result<()> {
+impl<'a> Check<'a> {
+    fn new(interrupt: Interrupt<'a>, sound: &'a mut HashSet<u64>) -> Self {
+        Self { report: CheckReport::default(), interrupt, sound, is_of_copy: false }
+    }
+
+    fn run(
+        mut self,
+        opened: Result<(Store, Encryption)>,
+        rowgroups: PathBuf,
+    ) -> Result<CheckReport> {
+        let outcome = opened.and_then(|(store, encryption)| {
+            let store = Arc::new(store);
+            store.verify(self.interrupt)?.into_iter().try_for_each(|it| self.note(None, it))?;
+            let cache = SegmentCache::new(SEGMENT_CACHE_BYTES);
+            let files = Files::new(rowgroups, &store, &cache, encryption)?;
+            self.version(&recovery::read_version(&store, &files, &mut WriteBatch::default())?)
+        });
+        outcome.or_else(|error| self.note(None, error))?;
+        Ok(self.report)
+    }
+
+    fn version(&mut self, version: &Version) -> Result<()> {
         let catalog = &version.catalog;
         for table in catalog.objects().filter_map(|object| catalog.table(object.id())) {
             let schema = catalog.schema(table.schema).map_or("?", |schema| &schema.name);
-            self.table(version, table, &format!("table \"{schema}.{}\"{suffix}", table.name))?;
+            self.table(version, table, &format!("table \"{schema}.{}\"", table.name))?;
         }
+        Ok(())
+    }
+
+    fn stored_run(&mut self, verifier: Verifier, run: &StoredRun) -> Result<()> {
+        let inode = run.file.path().metadata().ok().map(|it| it.ino());
+        if !self.is_of_copy {
+            verifier.run(run)?;
+        } else if run.file.pages.is_none() && inode.is_none_or(|it| !self.sound.contains(&it)) {
+            run.file.verify_extents()?;
+        }
+        self.sound.extend(inode);
         Ok(())
     }
 
@@ -169,12 +205,12 @@ impl Check<'_> {
             errors.extend(deltas.filter_map(Result::err));
             for run in contents.files() {
                 self.report.runs += 1;
-                if let Err(error) = verifier.run(run) {
+                if let Err(error) = self.stored_run(verifier, run) {
                     (self.interrupt)()?;
                     errors.push(error);
                     continue;
                 }
-                for index in run.file.indexes.all() {
+                for index in run.file.indexes.all().into_iter().filter(|_| !self.is_of_copy) {
                     match verifier.index(run, &index) {
                         Ok(is_used) => self.report.indexes += u64::from(is_used),
                         Err(error) => errors.push(error),

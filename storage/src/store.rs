@@ -7,11 +7,13 @@ mod writing;
 use std::path::{Path, PathBuf};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
     Cache, DB, DBRawIterator, Env, ErrorKind, ReadOptions, WriteBatch, WriteBufferManager,
 };
 use threescore_types::{Result, SqlError, SqlState, sql_error};
 
+pub(crate) use self::log::MARK_FILE;
 use self::log::{Log, Mark};
 use self::opening::{Opened, Opening};
 use crate::FailPoint;
@@ -148,15 +150,23 @@ impl Store {
     /// Writes the log's contents to tables, so that the next start has nothing to replay.
     pub fn flush(&self) -> Result<()> {
         FailPoint::StoreFlush.hit()?;
-        self.db()?.flush().map_err(|error| self.error(&error))
+        self.revive()?;
+        let db = self.db()?;
+        db.flush().map_err(|error| self.log.lock().fail(self.error(&error)))
     }
 
     /// Makes a store of all writes so far in a new folder, with hard links to this one's tables.
     pub fn checkpoint(&self, folder: &Path) -> Result<()> {
         let db = self.db()?;
-        let made =
-            rocksdb::checkpoint::Checkpoint::new(&db).and_then(|it| it.create_checkpoint(folder));
-        made.map_err(|error| self.error(&error))
+        // A write meanwhile could fail, and still be in the copy of the log.
+        let mut log = self.log.lock();
+        log.failure.clone().map_or(Ok(()), Err)?;
+        db.flush().map_err(|error| log.fail(self.error(&error)))?;
+        let made = Checkpoint::new(&db).and_then(|it| it.create_checkpoint(folder));
+        made.map_err(|error| self.error(&error))?;
+        let sequence = log.sequence;
+        drop(log);
+        Mark::write_for_copy(folder, sequence)
     }
 
     /// Visits, in order, the keys that have this prefix: the rest of each, and its value.

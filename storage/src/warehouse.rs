@@ -1,7 +1,8 @@
 //! A data directory: its logins, its databases, and what they share.
 //!
 //! `master` is a database like the others, whose store also lists the logins and the databases. A
-//! database exists exactly while that list names it; a folder that it does not name is litter.
+//! database exists exactly while that list names it; a folder that it does not name is a dropped
+//! database's last restore point, or litter.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -107,7 +108,7 @@ impl Default for Switches {
 type Open = HashMap<Oid, Arc<Database>>;
 
 pub struct Warehouse {
-    master: Arc<Database>,
+    pub(crate) master: Arc<Database>,
     logins: RwLock<Logins>,
     /// Whoever changes logins holds this lock, so that readers need not wait for the disk.
     logins_turn: Mutex<()>,
@@ -333,9 +334,12 @@ impl Warehouse {
         self.master.store.write_durably(batch)?;
         self.databases.write().remove(name);
         open.remove(&id);
-        let litter = self.points.bury(&folder)?;
-        drop((open, litter));
-        self.expire_restore_points()
+        let litter = self.points.bury(&folder);
+        drop(open);
+        if let Err(error) = litter.map(drop).and_then(|()| self.expire_restore_points()) {
+            tracing::warn!("database {name:?} is dropped, but its files stay for now: {error}");
+        }
+        Ok(())
     }
 
     pub fn rename_database(&self, name: &str, to: &str) -> Result<()> {

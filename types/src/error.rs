@@ -93,6 +93,14 @@ impl SqlError {
         self
     }
 
+    /// Replaces a name wherever the message, the detail or the hint has it.
+    pub fn replacing(mut self, name: &str, by: &str) -> Self {
+        let report = &mut *self.0;
+        let texts = report.detail.iter_mut().chain(&mut report.hint).chain([&mut report.message]);
+        texts.for_each(|text| *text = text.replace(name, by));
+        self
+    }
+
     /// Sets the position, unless a more exact one is already there.
     pub fn at(mut self, position: Option<u32>) -> Self {
         self.0.position = self.0.position.or(position);

@@ -73,7 +73,8 @@ pub fn register_views(views: &mut Views) {
         mode: sysname = run.job.mode,
         database_name: sysname = run.job.database,
         table_name: sysname,
-        principal_id: int4 = run.job.request.as_ref().map(|(_, user)| *user),
+        // A login in `master` may have no user there.
+        principal_id: int4 = run.job.request.as_ref().and_then(|(_, user)| i32::try_from(*user).ok()),
         session_id: sysname = run.job.request.as_ref().map(|(it, _)| session_id(it.session)),
         request_id: sysname = run.job.request.as_ref().map(|(it, _)| request_id(it.number)),
         status: sysname = status(&run),

@@ -36,7 +36,7 @@ pub trait BackupPlace {
     /// Hands over each file in turn. A missing one is 58P01.
     fn read(&mut self, names: &[String], take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
 
-    /// May return before the file is written.
+    /// Replaces a file, whole or not at all. May return before it is written.
     fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<()>;
 
     /// Once all earlier writes are durable, replaces this file durably, whole or not at all.
@@ -119,8 +119,10 @@ pub(super) fn checksum(bytes: &[u8]) -> String {
     hex::encode(&digest(&SHA256, bytes).as_ref()[..CHECKSUM_BYTES])
 }
 
-pub(super) fn is_checksum(name: &str) -> bool {
-    name.len() == 2 * CHECKSUM_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Also the draft of one, `<checksum>.<anything>`, which a crash may leave in a local folder.
+pub(super) fn is_piece(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    stem.len() == 2 * CHECKSUM_BYTES && stem.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub(super) fn damaged_file(name: &str, cause: &str) -> SqlError {

@@ -58,7 +58,8 @@ impl<F: FnMut(&[u8]) -> Result<()>> Chunker<F> {
 pub(super) fn cut(store: &Store, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let mut chunker = Chunker { chunk: Vec::new(), pages: Vec::new(), take };
     let mut delta_rows: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
-    for space in 0..u8::MAX {
+    // A restored store numbers its own logs.
+    for space in (0..u8::MAX).filter(|space| *space != Space::Generations as u8) {
         store.scan(&[space], |rest, value| {
             let key = [&[space], rest].concat();
             let is_delta_row = space == Space::Partitions as u8

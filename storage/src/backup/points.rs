@@ -1,7 +1,7 @@
 //! The restore points of all databases, and when they expire.
 //!
-//! A point exists exactly while its folder is in `restore-points/`. A dropped database's own folder
-//! becomes its last one.
+//! A point exists exactly while its folder is in `restore-points/`. The exception is a dropped
+//! database's last, which is that database's own folder, left where it was.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,6 +20,7 @@ use crate::format::directory::{self, file_error};
 use crate::format::records;
 use crate::warehouse::{DatabaseInfo, Warehouse};
 
+const FOLDER: &str = "restore-points";
 const RECORD: &str = "point";
 const MAGIC: &str = "threescore-restore-point";
 
@@ -75,7 +76,15 @@ impl RestorePoint {
         directory::replace_privately(&folder.join(RECORD), &record)
     }
 
-    fn read(folder: PathBuf) -> Result<Self> {
+    /// The folder of each point, whole or not, given those of the databases that `master` lacks.
+    pub(crate) fn folders(root: &Path, unlisted: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        let folder = root.join(FOLDER);
+        let names = if folder.exists() { directory::list(&folder)? } else { Vec::new() };
+        let dropped = unlisted.into_iter().filter(|it| it.join(RECORD).exists());
+        Ok(names.into_iter().map(|name| folder.join(name)).chain(dropped).collect())
+    }
+
+    pub(crate) fn read(folder: PathBuf) -> Result<Self> {
         let path = folder.join(RECORD);
         let bytes = fs::read(&path).map_err(file_error("read", &path))?;
         let record = checked(MAGIC, &bytes, &path.display().to_string())?;
@@ -93,19 +102,27 @@ impl RestorePoint {
 
 impl RestorePoints {
     pub fn open(root: &Path, retention: Retention) -> Result<Self> {
-        let (folder, drafts) = (root.join("restore-points"), root.join("drafts"));
+        let (folder, drafts) = (root.join(FOLDER), root.join("drafts"));
+        let is_new = !folder.exists();
         [&folder, &drafts].into_iter().try_for_each(|it| directory::create_folder(it))?;
-        directory::sync_folder(root)?;
-        directory::list(&drafts)?.into_iter().for_each(|name| drop(Draft(drafts.join(name))));
+        // A crash may have come between a move and its sync, and a power cut could undo that move.
+        let parents = [root, &folder, &root.join("databases")];
+        match parents.into_iter().try_for_each(directory::sync_folder) {
+            Ok(()) => directory::list(&drafts)?.iter().for_each(|it| drop(Draft(drafts.join(it)))),
+            Err(error) if is_new => return Err(error),
+            Err(error) => tracing::warn!("old drafts stay until the next start: {error}"),
+        }
         let (by_database, turn) = Default::default();
         let points = Self { folder, drafts, retention, by_database, turn };
-        for name in directory::list(&points.folder)? {
-            match RestorePoint::read(points.folder.join(name)) {
-                Ok(point) => points.list(point),
-                Err(error) => tracing::error!(%error, "a restore point cannot be used"),
-            }
-        }
+        RestorePoint::folders(root, Vec::new())?.into_iter().for_each(|it| points.load(it));
         Ok(points)
+    }
+
+    fn load(&self, folder: PathBuf) {
+        match RestorePoint::read(folder) {
+            Ok(point) => self.list(point),
+            Err(error) => tracing::error!(%error, "a restore point cannot be used"),
+        }
     }
 
     fn list(&self, point: RestorePoint) {
@@ -128,23 +145,17 @@ impl RestorePoints {
 
     /// Keeps, or else discards, the folder of a database that `master` does not name.
     pub fn bury(&self, folder: &Path) -> Result<Option<Draft>> {
-        FailPoint::DatabaseBury.hit().map_err(file_error("move", folder))?;
+        FailPoint::DatabaseBury.pass();
         if !folder.join(RECORD).exists() || self.retention.after_drop.is_zero() {
             return self.discard(folder).map(Some);
         }
-        let place = self.folder.join(new_folder_name());
-        directory::move_folder(folder, &place)?;
-        match RestorePoint::read(place) {
-            Ok(point) => self.list(point),
-            Err(error) => tracing::error!(%error, "a restore point cannot be used"),
-        }
+        self.load(folder.to_owned());
         Ok(None)
     }
 
     /// The files go with the result, so a crash never leaves half a snapshot where one is expected.
-    fn discard(&self, folder: &Path) -> Result<Draft> {
-        let draft = Draft::unmade(&self.drafts);
-        directory::move_folder(folder, &draft.0).map(|()| draft)
+    pub(super) fn discard(&self, folder: &Path) -> Result<Draft> {
+        Draft::take(&self.drafts, folder)
     }
 
     fn remove(&self, point: &RestorePoint) -> Result<()> {
@@ -215,7 +226,7 @@ impl Warehouse {
         point.write(&draft.0)?;
         let _turn = self.points.turn.lock();
         self.points.require_room(id, name, kind)?;
-        draft.move_to(&point.folder).inspect_err(|_| drop(self.points.discard(&point.folder)))?;
+        draft.move_to(&point.folder)?;
         self.points.list(point);
         Ok(())
     }
@@ -231,7 +242,10 @@ impl Warehouse {
     }
 
     pub fn open_restore_point(&self, point: &RestorePoint) -> Result<Snapshot> {
-        self.open_draft(self.points.copy(point)?, point.database.clone())
+        let draft = self.points.copy(point)?;
+        let [copy, original] = [&draft.0, &point.folder].map(|it| it.display().to_string());
+        // The copy is gone by the time that anyone reads of its damage.
+        self.open_draft(draft, point.database.clone()).map_err(|it| it.replacing(&copy, &original))
     }
 
     pub fn expire_restore_points(&self) -> Result<()> {

@@ -33,7 +33,12 @@ impl Warehouse {
         info.workload.is_paused = false;
         let folder = self.directory.database(info.id);
         draft.move_to(&folder)?;
-        FailPoint::DatabaseRecord.hit().map_err(file_error("record", &folder))?;
-        self.put_database(info)
+        let reached = FailPoint::DatabaseRecord.hit().map_err(file_error("record", &folder));
+        reached.and_then(|()| self.put_database(info)).inspect_err(|_| {
+            // If the record might yet come back, only the next start can tell.
+            if !self.master.store.is_in_doubt() {
+                drop(self.points.discard(&folder));
+            }
+        })
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 
-use threescore_types::{Result, datetime, sql_error};
+use threescore_types::{Result, SqlState, datetime, sql_error};
 
 use super::archive::{
-    BackupPlace, Body, Header, INDEX, Index, Item, PIECES, Piece, Transfer, checksum, is_checksum,
+    BackupPlace, Body, Header, INDEX, Index, Item, PIECES, Piece, Transfer, checksum, is_piece,
     pack,
 };
 use super::chunks::{self, PIECE_BYTES};
@@ -111,12 +111,20 @@ impl Warehouse {
             (datetime::now(), self.logins(), self.open_draft(draft, info)?);
         let (info, opened) = (&snapshot.info, snapshot.connection.database());
         let (version, key) = (opened.latest(), opened.files.encryption.settled()?.backup_key());
+        // A damaged partition looks empty, and must not replace a good backup.
+        version.damaged.values().next().cloned().map_or(Ok(()), Err)?;
         let key = key.as_ref();
         let runs = version.partitions.values().flat_map(|contents| contents.files());
         let run_bytes: u64 = runs.map(|run| run.file.manifest.size_bytes).sum();
         transfer.total.store(run_bytes + version.delta_bytes as u64, Relaxed);
 
-        let last = previous(place, info)?.filter(|_| !is_full).and_then(|index| index.body(key));
+        let last = match previous(place, info) {
+            Err(error) if error.state == SqlState::DataCorrupted && is_full => None,
+            Err(error) if error.state == SqlState::DataCorrupted => {
+                return Err(error.hint("Back up WITH (MODE = FULL), which replaces it."));
+            }
+            index => index?.filter(|_| !is_full).and_then(|index| index.body(key)),
+        };
         let listed: HashMap<_, _> = place.list(PIECES)?.into_iter().collect();
         let is_listed = |piece: &Piece| listed.get(&piece.checksum) == Some(&piece.bytes);
         let whole = last.iter().flat_map(Body::items).filter(|it| it.pieces.iter().all(is_listed));
@@ -142,7 +150,7 @@ impl Warehouse {
         place.commit(INDEX, index)?;
 
         let named: HashSet<_> = body.items().flat_map(|it| &it.pieces).map(Piece::name).collect();
-        let pieces = listed.keys().filter(|it| is_checksum(it)).map(|it| format!("{PIECES}/{it}"));
+        let pieces = listed.keys().filter(|it| is_piece(it)).map(|it| format!("{PIECES}/{it}"));
         let left_over: Vec<_> = pieces.filter(|name| !named.contains(name)).collect();
         FailPoint::BackupSweep.pass();
         if let Err(error) = place.remove(&left_over) {

@@ -12,6 +12,7 @@ use crate::database::{Connection, Database, Version};
 use crate::fail_point::FailPoint;
 use crate::format::directory::{self, file_error};
 use crate::rows::RowgroupFile;
+use crate::store::MARK_FILE;
 use crate::transaction::Transaction;
 use crate::warehouse::{DatabaseInfo, MASTER_ID, Warehouse};
 
@@ -27,14 +28,15 @@ pub(crate) fn open_stored(file: &RowgroupFile) -> Result<impl Read> {
 pub(crate) struct Draft(pub PathBuf);
 
 impl Draft {
-    /// The folder does not exist yet.
-    pub fn unmade(drafts: &Path) -> Self {
-        Self(drafts.join(new_folder_name()))
+    pub fn new(drafts: &Path) -> Result<Self> {
+        let draft = Self(drafts.join(new_folder_name()));
+        directory::create_folder(&draft.0.join(ROWGROUPS)).map(|()| draft)
     }
 
-    pub fn new(drafts: &Path) -> Result<Self> {
-        let draft = Self::unmade(drafts);
-        directory::create_folder(&draft.0.join(ROWGROUPS)).map(|()| draft)
+    /// Takes a folder out of its place, which it keeps if this fails.
+    pub fn take(drafts: &Path, folder: &Path) -> Result<Self> {
+        let draft = drafts.join(new_folder_name());
+        move_or_stay(folder, &draft).map(|()| Self(draft))
     }
 
     /// Makes the names in it durable, and then its own.
@@ -42,7 +44,8 @@ impl Draft {
         let folders = [self.0.join(STORE), self.0.join(ROWGROUPS), self.0.clone()];
         folders.iter().try_for_each(|folder| directory::sync_folder(folder))?;
         FailPoint::SnapshotPlace.hit().map_err(file_error("move", &self.0))?;
-        directory::move_folder(&self.0, place)
+        // A power cut could yet show it in that place, so it stays whole until the next start.
+        move_or_stay(&self.0, place).inspect_err(|_| std::mem::forget(self))
     }
 
     /// Fills it from a snapshot, or from the folder of a closed database.
@@ -59,10 +62,12 @@ impl Draft {
                 }
             }
         }
-        let key = folder.join(crate::encryption::RECORD);
-        if key.exists() {
-            let record = fs::read(&key).map_err(file_error("read", &key))?;
-            directory::replace_privately(&draft.0.join(crate::encryption::RECORD), &record)?;
+        for name in [crate::encryption::RECORD, MARK_FILE] {
+            let path = folder.join(name);
+            if path.exists() {
+                let record = fs::read(&path).map_err(file_error("read", &path))?;
+                directory::replace_privately(&draft.0.join(name), &record)?;
+            }
         }
         Ok(draft)
     }
@@ -76,6 +81,11 @@ impl Drop for Draft {
             tracing::warn!("{} stays until the next start: {error}", self.0.display());
         }
     }
+}
+
+/// A move that cannot be made durable is taken back.
+fn move_or_stay(from: &Path, to: &Path) -> Result<()> {
+    directory::move_folder(from, to).inspect_err(|_| drop(directory::move_folder(to, from)))
 }
 
 pub(super) fn new_folder_name() -> String {
@@ -101,13 +111,11 @@ impl Database {
         }
         let (draft, settled) = (Draft::new(drafts)?, self.files.encryption.settled()?);
         self.sequences.save(&self.store)?;
-        // This leaves the checkpoint little to flush.
-        self.store.flush()?;
-        let logged = self.logged.lock();
-        self.store.checkpoint(&draft.0.join(STORE))?;
-        // Its files are those that the checkpoint names, and they stay while it is held.
-        let version = logged.clone();
-        drop(logged);
+        // The sync gets past an old failure, and the flush leaves the checkpoint little to do.
+        self.store.sync().and_then(|()| self.store.flush())?;
+        // The version's files are those that the checkpoint names, and they stay while it is held.
+        let checkpoint = |version| self.store.checkpoint(&draft.0.join(STORE)).map(|()| version);
+        let version = self.commits.between_groups(self, checkpoint)?;
         let folder = draft.0.join(ROWGROUPS);
         FailPoint::SnapshotLink.hit().map_err(file_error("fill", &folder))?;
         for file in version.lasting_files() {

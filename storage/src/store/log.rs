@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::format::directory::{self, file_error};
 
+pub(crate) const MARK_FILE: &str = "acknowledged";
 const MARK_BYTES: usize = 40;
 
 /// The contents of the file `acknowledged`. It is written in place, after the sync that it tells of
@@ -22,7 +23,7 @@ const MARK_BYTES: usize = 40;
 pub(super) struct Mark {
     /// RocksDB's count of the entries that were durable.
     pub sequence: u64,
-    /// The number of the log that held the last of them.
+    /// The number of the log that held the last of them, or 0.
     pub log: u64,
     /// A log, or 0, and the length at which a failed write begins in it.
     cut: (u64, u64),
@@ -30,7 +31,7 @@ pub(super) struct Mark {
 
 impl Mark {
     pub fn path(store: &Path) -> PathBuf {
-        store.with_file_name("acknowledged")
+        store.with_file_name(MARK_FILE)
     }
 
     /// `None` if it is damaged. A missing or empty one promises nothing.
@@ -46,6 +47,11 @@ impl Mark {
         };
         let mark = Self { sequence, log, cut: (cut_log, cut_length) };
         Ok(bytes.starts_with(&mark.encode()).then_some(mark))
+    }
+
+    /// Without it, a checkpoint whose manifest has lost its end would pass for an older one.
+    pub fn write_for_copy(store: &Path, sequence: u64) -> Result<()> {
+        directory::write_durably(&Self::path(store), &Self { sequence, ..Self::default() }.encode())
     }
 
     fn encode(self) -> Vec<u8> {
@@ -153,6 +159,11 @@ impl Log {
             drop(self.save_mark());
         }
         Ok(())
+    }
+
+    /// After a flush that failed, when RocksDB takes no more writes either.
+    pub fn fail(&mut self, failure: SqlError) -> SqlError {
+        self.failure.get_or_insert(failure).clone()
     }
 
     /// After a write that failed, whose record may be in the log in part or whole.

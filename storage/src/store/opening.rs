@@ -90,8 +90,9 @@ impl Opening<'_> {
         }
         // Either the log is short, or the manifest has lost the table that the log became.
         let log = log_path(self.path, mark.log);
-        let manifests = if log.exists() { Vec::new() } else { self.files("MANIFEST-") };
-        Err(lost_commits(&[vec![log], manifests].concat()).hint(format!(
+        let mut suspects = if log.exists() { Vec::new() } else { self.files("MANIFEST-") };
+        suspects.extend((mark.log > 0).then_some(log));
+        Err(lost_commits(&suspects).hint(format!(
             "Restore the database from a backup. To go on without those commits, remove \"{}\".",
             Mark::path(self.path).display()
         )))

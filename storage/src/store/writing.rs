@@ -94,7 +94,7 @@ impl Store {
     }
 
     /// Opens the store again if a write has failed.
-    fn revive(&self) -> Result<()> {
+    pub(super) fn revive(&self) -> Result<()> {
         let Some(failure) = self.log.lock().failure.clone() else { return Ok(()) };
         if self.is_read_only {
             return Err(failure);

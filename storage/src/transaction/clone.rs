@@ -18,6 +18,7 @@ impl Transaction {
         interrupt: Interrupt,
     ) -> Result<Arc<Table>> {
         let (files, reader) = (&self.database().files, source.reader());
+        reader.require_sound(&original.partitions)?;
         let like = |it: &Partition| Ok(Partition { id: files.new_id()?, form: it.form.clone() });
         clone.partitions = original.partitions.iter().map(like).collect::<Result<_>>()?;
         let clone = self.put_table(clone)?;

@@ -56,6 +56,23 @@ impl CommitQueue {
         self.state.lock().writing.clone()
     }
 
+    /// Runs `work` while no commit is written, on the version that the store then holds.
+    pub(crate) fn between_groups<T>(
+        &self,
+        database: &Database,
+        work: impl FnOnce(Arc<Version>) -> T,
+    ) -> T {
+        let mut state = self.state.lock();
+        self.settled.wait_while(&mut state, |state| state.writing.is_some());
+        let version = database.latest();
+        state.writing = Some(version.clone());
+        drop(state);
+        let outcome = work(version.clone());
+        self.state.lock().writing = None;
+        self.settled.notify_all();
+        outcome
+    }
+
     /// Returns once the commit is published, or has failed and left no trace.
     pub(super) fn wait(&self, database: &Database, ticket: &Ticket) -> Result<()> {
         let mut state = self.state.lock();

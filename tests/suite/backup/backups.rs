@@ -185,7 +185,13 @@ async fn damage_to_any_file_of_a_backup_names_it() {
     for piece in files_in(&folder.path().join("pieces")) {
         fs::write(&piece, vec![0; piece.metadata().unwrap().len() as usize]).unwrap();
     }
+    fs::write(folder.path().join("backup.index"), "damaged").unwrap();
+    assert_eq!(client.error_code(&format!("BACKUP DATABASE warehouse TO {url}")).await, "XX001");
+    // What a crash leaves of a piece that was being written.
+    let draft = pieces[0].with_extension("1");
+    fs::write(&draft, "half").unwrap();
     client.run(&format!("BACKUP DATABASE warehouse TO {url} WITH (MODE = FULL)")).await;
+    assert!(!draft.exists());
     client.run(&restore).await;
     assert_furnished(&enter(&server, "back").await, &contents).await;
 }

@@ -84,6 +84,7 @@ async fn a_point_under_concurrent_writes_is_consistent() {
             .run(&format!("RESTORE DATABASE d{point} FROM warehouse AT RESTORE POINT p{point}"))
             .await;
         let restored = enter(&server, &format!("d{point}")).await;
+        restored.run("DBCC CHECKDB").await;
         let all = |table| format!("SELECT * FROM {table} ORDER BY writer, n");
         assert_eq!(restored.rows(&all("debits")).await, restored.rows(&all("credits")).await);
         let gaps = "SELECT writer FROM debits GROUP BY writer HAVING count(*) <> max(n)";
@@ -203,7 +204,8 @@ async fn a_crash_leaves_each_point_and_database_whole_or_absent() {
     let points = "SELECT database_name, type_desc FROM sys.restore_points ORDER BY 1";
     assert_eq!(client.rows(points).await, ["twin AUTOMATIC", "warehouse USER_DEFINED"]);
     assert!(files_in(&server.data_dir().join("drafts")).is_empty());
-    assert_eq!(server.data_dir().join("databases").read_dir().unwrap().count(), 2);
+    // Those of `master`, `warehouse` and the dropped `twin`.
+    assert_eq!(server.data_dir().join("databases").read_dir().unwrap().count(), 3);
     for source in ["twin", "warehouse"] {
         client.run(&format!("RESTORE DATABASE of_{source} FROM {source}")).await;
         assert_eq!(enter(&server, &format!("of_{source}")).await.value(CONTENTS).await, contents);

@@ -3,7 +3,7 @@
 //! `THREESCORE_SEED` is the first seed and `THREESCORE_RUNS` how many follow. A seed fixes the work,
 //! the faults and the dice of the power cut, but not how the server's threads interleave.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -14,8 +14,8 @@ use rand::{Rng, SeedableRng};
 use threescore_tests::{Client, Disk, DiskFault, Server, copy_folder, describe, eventually};
 use tokio_postgres::Error;
 
-use super::workload::{TOUR, Worker};
-use super::{QUICK_LOGIN, check_offline, setting};
+use super::workload::{Action, COPYING, TOUR, Worker};
+use super::{QUICK_LOGIN, allow_backups, check_offline, setting};
 
 const CONFIG: &str = "[upkeep]\nquiet_milliseconds = 5\n";
 const FAIL_POINT: &str = "THREESCORE_FAIL_POINT";
@@ -59,7 +59,8 @@ impl Run {
     fn new(seed: u64, template: Option<&Server>) -> Self {
         let (server, mut random) = (Server::unstarted(CONFIG), StdRng::seed_from_u64(seed));
         template.inspect(|template| copy_folder(template.folder(), server.folder()));
-        let worker = |number| Worker::new(number, random.random(), seed as usize + number);
+        let backup = allow_backups(&server, CONFIG);
+        let worker = |number| Worker::new(number, random.random(), seed as usize + number, &backup);
         let workers = (0..WORKERS).map(worker).collect();
         Self { disk: Disk::of(&server), server, workers, random }
     }
@@ -85,7 +86,8 @@ impl Run {
         let Some(clients) = self.start(Some(fault)).await else { return true };
         let (disk, steps) = (&self.disk, self.random.random_range(3..=STEPS_MAX));
         let work = self.workers.iter_mut().zip(&clients).map(async |(worker, client)| {
-            for step in 0..steps {
+            // A copy takes a few steps to prepare, and the fault should find it.
+            for step in 0..if worker.favourites.is_empty() { steps } else { 2 * STEPS_MAX } {
                 match fault {
                     Fault::Disk(fault, part, from) if step == *from => disk.fail(*fault, part),
                     _ => {}
@@ -149,16 +151,42 @@ impl Run {
         use DiskFault::{BrokenSync, Full, FullAtSync};
         let random = &mut self.random;
         let (point, hit) = (points.choose(random).unwrap().clone(), random.random_range(1..4));
-        match random.random_range(0..10) {
+        let (kind, is_copying) = (random.random_range(0..10), random.random_ratio(1, 3));
+        self.workers[0].favourites = match kind {
+            0..4 => actions_that_reach(&point),
+            _ if is_copying => COPYING,
+            _ => &[],
+        };
+        match kind {
             0..3 => Fault::Point(point, "crash", hit),
             3 => Fault::Point(point, ["error", "full"].choose(random).unwrap(), hit),
-            4..8 => Fault::Step(random.random_range(1..200)),
+            4..8 => Fault::Step(random.random_range(1..if is_copying { 400 } else { 200 })),
             _ => {
                 let fault = *[Full, Full, FullAtSync, BrokenSync].choose(random).unwrap();
-                let part = *["", "", ".log\n", "/rowgroups"].choose(random).unwrap();
+                let parts = match is_copying {
+                    true => ["", "/drafts", "/restore-points", "/backups"],
+                    false => ["", "", ".log\n", "/rowgroups"],
+                };
+                let part = *parts.choose(random).unwrap();
                 Fault::Disk(fault, part, random.random_range(1..4))
             }
         }
+    }
+}
+
+/// For the points that ordinary work seldom or never reaches.
+fn actions_that_reach(point: &str) -> &'static [Action] {
+    use Action::*;
+    match point {
+        "SnapshotLink" | "SnapshotPlace" | "StoreFlush" => {
+            &[TakePoint, CloneDatabase, RestorePoint]
+        }
+        "DatabaseRecord" => &[CloneDatabase, RestorePoint, RestoreBackup],
+        "DatabaseBury" => &[DropDatabase],
+        "RestorePointRemove" => &[DropPoint],
+        "BackupPiece" | "BackupIndex" | "BackupSweep" => &[Backup, FullBackup],
+        "FileRename" | "ConvertRename" | "ConvertFinish" => &[Encryption],
+        _ => &[],
     }
 }
 
@@ -184,6 +212,8 @@ async fn seeded_runs_keep_every_commit_and_nothing_else() {
     let (first, runs) = (setting("THREESCORE_SEED", 1), setting("THREESCORE_RUNS", 10));
     let (points, template) = (fail_points(), template().await);
     let mut tally: BTreeMap<&str, u64> = BTreeMap::new();
+    let mut interrupted: BTreeMap<Action, u64> = BTreeMap::new();
+    let mut unreached: BTreeSet<_> = points.iter().collect();
     for seed in first..first + runs {
         let mut context = Context(format!("THREESCORE_SEED={seed} THREESCORE_RUNS=1"));
         let mut run = Run::new(seed, Some(&template).filter(|_| seed % 20 != 0));
@@ -195,6 +225,14 @@ async fn seeded_runs_keep_every_commit_and_nothing_else() {
                 .unwrap();
             context.0 += &format!("\n  {fault:?}, then a power cut of {severity:?}");
             let struck = run.live_through(&fault).await;
+            if let (Fault::Point(point, ..), true) = (&fault, struck) {
+                unreached.remove(point);
+            }
+            if let Some(action) =
+                run.workers[0].interrupted.take().filter(|it| COPYING.contains(it))
+            {
+                *interrupted.entry(action).or_default() += 1;
+            }
             run.crash(severity);
             *tally.entry("faults that struck").or_default() += u64::from(struck);
             *tally.entry(severity.map_or("kills", |_| "power cuts")).or_default() += 1;
@@ -211,9 +249,10 @@ async fn seeded_runs_keep_every_commit_and_nothing_else() {
         *tally.entry("commits").or_default() +=
             run.workers.iter().map(|it| it.commits).sum::<u64>();
         if (seed + 1 - first) % 50 == 0 || seed + 1 == first + runs {
-            println!("seeds {first} to {seed}: {tally:?}");
+            println!("seeds {first} to {seed}: {tally:?}, cut off: {interrupted:?}");
         }
     }
+    println!("no fault struck at {unreached:?}");
 }
 
 async fn strike_each_point(action: &'static str) {
@@ -225,9 +264,6 @@ async fn strike_each_point(action: &'static str) {
         let clients = run.tour(Some(&Fault::Point(point.clone(), action, 1))).await;
         let reached = format!("reached the fail point {point}");
         if let Some(clients) = clients {
-            if point == "StoreFlush" {
-                run.server.stop();
-            }
             eventually("true", async || run.server.log().contains(&reached).to_string()).await;
             if action != "crash" && run.server.is_running() {
                 run.resume(&clients).await;
@@ -253,14 +289,14 @@ async fn every_fail_point_survives_a_full_disk() {
 #[tokio::test]
 async fn a_missing_sync_is_noticed() {
     let template = template().await;
-    for part in
-        [None, Some(".log\n"), Some(".parquet\n"), Some("/rowgroups\n"), Some("/databases\n")]
-    {
+    let of_commits = [".log\n", ".parquet\n", "/rowgroups\n", "/databases\n"];
+    let of_copies = ["/restore-points\n", "/point.new\n", "/pieces\n", "/backup.index.new\n"];
+    for part in [None].into_iter().chain(of_commits.into_iter().chain(of_copies).map(Some)) {
         let mut run = Run::new(0, Some(&template));
         part.inspect(|part| run.disk.fail(DiskFault::IgnoredSync, part));
         let clients = run.start(None).await.unwrap();
-        use super::workload::Action::{Create, Database, Insert, Rebuild};
-        for action in [Create, Insert, Rebuild, Database] {
+        use Action::{Backup, Create, CreateDatabase, Insert, Rebuild, TakePoint};
+        for action in [Create, Insert, Rebuild, TakePoint, Backup, CreateDatabase] {
             run.workers[0].step(&clients[0], &[action], true).await.unwrap();
         }
         run.crash(Some(1.0));

@@ -211,6 +211,7 @@ async fn a_damaged_block_of_the_store_costs_only_its_table() {
         "CREATE CLUSTERED COLUMNSTORE INDEX columns ON fresh",
         "ALTER TABLE fresh ALTER COLUMN id TYPE text",
         "ALTER TABLE fresh ADD PRIMARY KEY (id)",
+        "CREATE TABLE twin CLONE fresh",
         "DBCC CHECKDB",
     ] {
         assert_eq!(client.error_code(statement).await, "XX001", "{statement}");
@@ -249,5 +250,45 @@ async fn checkdb_reads_the_disk_and_not_the_caches() {
     let names = files.iter().map(|file| file.to_str().unwrap());
     for name in names.chain(["public.facts", "public.other"]) {
         assert!(report.contains(name), "{name} is not in: {report}");
+    }
+}
+
+#[tokio::test]
+async fn damage_to_a_restore_point_is_named() {
+    let (mut original, _) = prepare(false).await;
+    original.restart();
+    let client = original.connect().await;
+    client.run("INSERT INTO fresh VALUES (1001, 'in the newest table')").await;
+    client.run("CREATE RESTORE POINT p").await;
+    let expected: Vec<_> = answers(&client).await.into_iter().map(Result::unwrap).collect();
+    original.stop();
+    let (passes, report) = check_offline(&original);
+    assert!(passes && report.contains("restore point \"p\" of \"warehouse\": no"), "{report}");
+
+    let files = files_below(&original.data_dir().join("restore-points"));
+    // RocksDB takes a manifest that has lost its last records for one that a crash tore.
+    for (kind, lost_bytes) in [("/point", 1), ("/MANIFEST-", 100), (".sst", 1), (".parquet", 1)] {
+        let file = files.iter().find(|it| it.to_str().unwrap().contains(kind)).unwrap();
+        let mut server = copy_of(&original);
+        let file = server.folder().join(file.strip_prefix(original.folder()).unwrap());
+        edit(&file, |bytes| bytes.truncate(bytes.len() - lost_bytes));
+        let (path, name) = (file.to_str().unwrap(), file.file_name().unwrap().to_str().unwrap());
+        let (passes, report) = check_offline(&server);
+        assert!(!passes && report.contains(path), "{name} is not in: {report}");
+
+        server.restart();
+        let restore = "RESTORE DATABASE back FROM warehouse AT RESTORE POINT p";
+        if let Err(error) = server.connect().await.ask(restore).await {
+            let text = if name == "point" { server.log() } else { text_of(&error) };
+            assert!(text.contains(path), "{name} is not in: {text}");
+            continue;
+        }
+        let restored = server.try_connect(server.login().dbname("back")).await.unwrap();
+        for (answer, expected) in answers(&restored).await.iter().zip(&expected) {
+            match answer {
+                Ok(answer) => assert_eq!(answer, expected, "a wrong answer"),
+                Err(error) => assert!(text_of(error).contains(name), "{error:?}"),
+            }
+        }
     }
 }

@@ -1,8 +1,12 @@
 //! A full disk fails the statement with 53100, reads go on, and writes resume once there is room.
 
+use std::os::unix::fs::MetadataExt;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use threescore_tests::{Client, Disk, DiskFault, Server, eventually, files_below};
+
+use super::allow_backups;
 
 const TOTALS: &str = "SELECT (SELECT count(*) FROM facts), (SELECT count(*) FROM pile)";
 
@@ -122,5 +126,59 @@ async fn a_spill_that_finds_no_room_fails_alone() {
         assert_eq!(client.error_code(&query).await, "53100", "{query}");
         disk.mend();
         assert_eq!(client.run(&query).await.count, 50000);
+    }
+}
+
+#[tokio::test]
+async fn a_restore_point_is_the_first_write_to_resume() {
+    let (mut server, disk, _) = start("", false).await;
+    for (point, fault) in [DiskFault::Full, DiskFault::FullAtSync].into_iter().enumerate() {
+        server.kill();
+        disk.fail(fault, "");
+        server.restart_with(disk.command(&server));
+        let (client, take) = (server.connect().await, format!("CREATE RESTORE POINT p{point}"));
+        assert_eq!(client.error_code(&take).await, "53100");
+        disk.mend();
+        client.run(&take).await;
+        client.run("INSERT INTO facts VALUES (2)").await;
+    }
+}
+
+#[tokio::test]
+async fn a_copy_that_fails_takes_no_space_and_spoils_no_other() {
+    let (mut server, disk, _) = start("", false).await;
+    let url = allow_backups(&server, "");
+    server.restart_with(disk.command(&server));
+    let client = server.connect().await;
+    let back_up = format!("BACKUP DATABASE warehouse TO {url} WITH (MODE = FULL)");
+    client.run(&back_up).await;
+    client.run("CREATE RESTORE POINT p").await;
+
+    // The record in `master` is the last step of a restore.
+    disk.fail(DiskFault::Full, "/databases/1/");
+    assert_eq!(client.error_code("RESTORE DATABASE back FROM warehouse").await, "53100");
+    assert_eq!(server.data_dir().join("databases").read_dir().unwrap().count(), 2);
+    assert!(files_below(&server.data_dir().join("drafts")).is_empty());
+
+    disk.fail(DiskFault::FullAtSync, "/restore-points\n");
+    assert_eq!(client.error_code("DROP RESTORE POINT p").await, "53100");
+
+    // A piece that the last backup needs is never replaced by one that is not durable.
+    let pieces = || {
+        let files = files_below(&server.folder().join("backups/newest/pieces"));
+        files.iter().map(|it| it.metadata().unwrap().ino()).collect::<Vec<_>>()
+    };
+    let before = pieces();
+    disk.fail(DiskFault::FullAtSync, "/pieces/");
+    assert_eq!(client.error_code(&back_up).await, "53100");
+    eventually("true", async || (pieces() == before).to_string()).await;
+    disk.fail(DiskFault::FullAtSync, "/newest\n");
+    assert_eq!(client.error_code(&back_up).await, "53100");
+
+    disk.mend();
+    for (name, source) in [("of_point", "warehouse AT RESTORE POINT p"), ("of_backup", &url)] {
+        client.run(&format!("RESTORE DATABASE {name} FROM {source}")).await;
+        let restored = server.try_connect(server.login().dbname(name)).await.unwrap();
+        assert_eq!(restored.value(TOTALS).await, "1 1");
     }
 }

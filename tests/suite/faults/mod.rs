@@ -1,5 +1,6 @@
 //! Crashes, power cuts, full disks and damaged files. docs/durability.md says what must hold.
 
+mod copies;
 mod crashes;
 mod damage;
 mod full_disk;
@@ -12,6 +13,15 @@ use threescore_tests::{Server, binary};
 /// The usual password, hashed once and not 4,096 times, which would be most of a short run's work.
 const QUICK_LOGIN: &str = "ALTER ROLE admin PASSWORD 'SCRAM-SHA-256$1:MDEyMzQ1Njc4OWFiY2RlZg==$\
     bSOzSyMUW1WZP7tl0dbVdadNy/bFqsTVgFFd1OEia/o=:yyeBrZzC2j013AgSF1wWl6LfntQlA0RY4H+KLZIqGMs='";
+
+/// Rewrites its configuration file, to let it back up inside its own folder. Gives the URL clause.
+fn allow_backups(server: &Server, config: &str) -> String {
+    let folder = server.folder().join("backups");
+    std::fs::create_dir_all(&folder).unwrap();
+    let config = format!("external.allowed_dirs = [{folder:?}]\n{config}");
+    std::fs::write(server.folder().join("threescore.toml"), config).unwrap();
+    format!("URL = 'file://{}/newest'", folder.display())
+}
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))

@@ -6,10 +6,12 @@
 use std::collections::BTreeMap;
 
 use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use threescore_tests::{Client, Server};
 use tokio_postgres::Error;
+
+use super::copies::{Copies, Effect};
 
 const TABLES_MAX: usize = 4;
 /// Padding that makes a few rows a load large enough to bypass the deltastore.
@@ -24,11 +26,11 @@ const DESIGNS: [&str; 5] = [
 ];
 
 /// The value of each id.
-type Rows = BTreeMap<i64, i64>;
+pub type Rows = BTreeMap<i64, i64>;
 /// Tables by their names, and other things by a kind and a name with a space between.
-type Facts = BTreeMap<String, Rows>;
+pub type Facts = BTreeMap<String, Rows>;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     Create,
     Insert,
@@ -39,6 +41,7 @@ pub enum Action {
     Rebuild,
     Statistics,
     Copy,
+    CloneTable,
     Rename,
     Truncate,
     Drop,
@@ -46,13 +49,21 @@ pub enum Action {
     Temporary,
     // These cannot be in a transaction, and only the first worker does them.
     Login,
-    Database,
     Encryption,
+    CreateDatabase,
+    DropDatabase,
+    CloneDatabase,
+    TakePoint,
+    DropPoint,
+    RestorePoint,
+    Backup,
+    FullBackup,
+    RestoreBackup,
 }
 
 use Action::*;
 
-const IN_TRANSACTION: [(Action, u32); 14] = [
+const IN_TRANSACTION: [(Action, u32); 15] = [
     (Create, 3),
     (Insert, 12),
     (BulkLoad, 1),
@@ -62,18 +73,52 @@ const IN_TRANSACTION: [(Action, u32); 14] = [
     (Rebuild, 4),
     (Statistics, 1),
     (Copy, 2),
+    (CloneTable, 2),
     (Rename, 1),
     (Truncate, 1),
     (Drop, 1),
     (NextValue, 2),
     (Temporary, 1),
 ];
-const ALONE: [Action; 3] = [Login, Database, Encryption];
+const ALONE: [Action; 5] = [Login, Encryption, Encryption, CreateDatabase, DropDatabase];
+pub const COPYING: &[Action] = &[
+    CloneDatabase,
+    DropDatabase,
+    TakePoint,
+    DropPoint,
+    RestorePoint,
+    Backup,
+    FullBackup,
+    RestoreBackup,
+];
 
 /// Reaches every fail point, given that the first table is a columnstore and the second a heap.
 pub const TOUR: &[Action] = &[
-    Create, Insert, Index, Rebuild, NextValue, Statistics, Update, Rebuild, Drop, Create, Insert,
-    Rebuild, Drop, Create, Insert, Login, Database, Database, Encryption, Insert, Rebuild,
+    Create,
+    Insert,
+    Index,
+    Rebuild,
+    NextValue,
+    Statistics,
+    Update,
+    Rebuild,
+    Drop,
+    Create,
+    Insert,
+    Rebuild,
+    Drop,
+    Create,
+    Insert,
+    Login,
+    CreateDatabase,
+    Encryption,
+    Insert,
+    Rebuild,
+    TakePoint,
+    RestorePoint,
+    DropDatabase,
+    DropPoint,
+    Backup,
 ];
 
 pub struct Worker {
@@ -89,11 +134,16 @@ pub struct Worker {
     last_value: i64,
     /// A change of encryption that failed, and must be repeated.
     unfinished: Option<String>,
+    copies: Copies,
+    /// The first worker does one of these at every other step.
+    pub favourites: &'static [Action],
+    /// What it was doing when a step last failed.
+    pub interrupted: Option<Action>,
     pub commits: u64,
 }
 
 impl Worker {
-    pub fn new(number: usize, seed: u64, design: usize) -> Self {
+    pub fn new(number: usize, seed: u64, design: usize, backup: &str) -> Self {
         Self {
             number,
             random: StdRng::seed_from_u64(seed),
@@ -103,14 +153,19 @@ impl Worker {
             in_doubt: None,
             last_value: 0,
             unfinished: None,
+            copies: Copies::new(backup.into()),
+            favourites: &[],
+            interrupted: None,
             commits: 0,
         }
     }
 
     pub async fn random_step(&mut self, client: &Client) -> Result<(), Error> {
         let random = &mut self.random;
-        if self.number == 0 && random.random_ratio(1, 4) {
-            let action = *ALONE.choose(random).unwrap();
+        let favourite = self.favourites.choose(random).filter(|_| random.random());
+        let alone = favourite.or(ALONE.choose(random).filter(|_| random.random_ratio(1, 4)));
+        // Its first step is a transaction, so that there is something to copy.
+        if let Some(&action) = alone.filter(|_| self.number == 0 && self.serial > 0) {
             return self.step(client, &[action], true).await;
         }
         let pick =
@@ -127,7 +182,8 @@ impl Worker {
         commits: bool,
     ) -> Result<(), Error> {
         let mut facts = self.committed.clone();
-        let last = if ALONE.contains(&actions[0]) {
+        self.interrupted = None;
+        let (last, effect) = if actions[0] >= Login {
             self.alone(actions[0], &mut facts)
         } else {
             client.ask("BEGIN").await?;
@@ -145,9 +201,9 @@ impl Worker {
             if !commits {
                 return client.ask("ROLLBACK").await.map(drop);
             }
-            "COMMIT".to_owned()
+            ("COMMIT".to_owned(), Effect::None)
         };
-        self.in_doubt = Some(facts.clone());
+        (self.in_doubt, self.interrupted) = (Some(facts.clone()), Some(actions[0]));
         match client.ask(&last).await {
             Err(error) if error.code().is_some() && actions == [Encryption] => {
                 self.unfinished = Some(last);
@@ -159,7 +215,8 @@ impl Worker {
                 Err(error)
             }
             outcome => outcome.map(|_| {
-                (self.committed, self.in_doubt) = (facts, None);
+                self.copies.acknowledge(effect, &facts);
+                (self.committed, self.in_doubt, self.interrupted) = (facts, None, None);
                 self.commits += 1;
             }),
         }
@@ -199,7 +256,7 @@ impl Worker {
         let table = tables.choose(&mut self.random).cloned().unwrap_or_default();
         let action = match action {
             _ if tables.is_empty() => Create,
-            Create | Copy if tables.len() >= TABLES_MAX => Insert,
+            Create | Copy | CloneTable if tables.len() >= TABLES_MAX => Insert,
             other => other,
         };
         let mut rows = facts.remove(&table).unwrap_or_default();
@@ -239,6 +296,12 @@ impl Worker {
                 facts.insert(new.clone(), rows.clone());
                 format!("CREATE TABLE {new} WITH ({}) AS SELECT * FROM {table}", self.next_design())
             }
+            CloneTable => {
+                let former = self.copies.former_table(&mut self.random);
+                let (source, cloned) = former.unwrap_or_else(|| (table.clone(), rows.clone()));
+                facts.insert(new.clone(), cloned);
+                format!("CREATE TABLE {new} CLONE {source}")
+            }
             Rename => {
                 facts.insert(new.clone(), rows);
                 return format!("ALTER TABLE {table} RENAME TO {new}");
@@ -270,32 +333,30 @@ impl Worker {
         )
     }
 
-    fn alone(&mut self, action: Action, facts: &mut Facts) -> String {
-        let new = self.new_name();
-        let mut toggle = |kind: &str, facts: &mut Facts| {
-            let names = facts.keys().filter_map(|fact| fact.strip_prefix(kind)?.strip_prefix(' '));
-            if let Some(name) = names.choose(&mut self.random).map(str::to_owned) {
-                facts.remove(&format!("{kind} {name}"));
-                return format!("DROP {kind} {name}");
-            }
-            facts.insert(format!("{kind} {new}"), Rows::new());
-            format!("CREATE {kind} {new}")
-        };
-        match action {
-            Login => toggle("role", facts),
-            Database => toggle("database", facts),
-            _ if facts.insert("encrypted warehouse".into(), Rows::new()).is_none() => {
+    fn alone(&mut self, action: Action, facts: &mut Facts) -> (String, Effect) {
+        let (new, encrypted) = (self.new_name(), "encrypted warehouse");
+        let statement = match action {
+            Login => match facts.keys().find(|fact| fact.starts_with("role ")).cloned() {
+                Some(role) => facts.remove(&role).map(|_| format!("DROP {role}")).unwrap(),
+                None => {
+                    facts.insert(format!("role {new}"), Rows::new());
+                    format!("CREATE ROLE {new}")
+                }
+            },
+            Encryption if facts.insert(encrypted.into(), Rows::new()).is_none() => {
                 "ALTER DATABASE warehouse SET ENCRYPTION ON".into()
             }
-            _ => match self.random.random_range(0..3) {
+            Encryption => match self.random.random_range(0..3) {
                 0 => "ALTER DATABASE ENCRYPTION KEY REGENERATE".into(),
                 1 => "ALTER SERVICE MASTER KEY REGENERATE".into(),
                 _ => {
-                    facts.remove("encrypted warehouse");
+                    facts.remove(encrypted);
                     "ALTER DATABASE warehouse SET ENCRYPTION OFF".into()
                 }
             },
-        }
+            _ => return self.copies.statement((action, &new), facts, &mut self.random),
+        };
+        (statement, Effect::None)
     }
 
     /// The facts must be those of the last acknowledged step, or of the one in doubt.
@@ -315,15 +376,7 @@ impl Worker {
         }
         let mut found = Facts::new();
         for name in client.rows(&names).await {
-            let rows = match name.split_once(' ') {
-                None => read(client, &name).await,
-                Some(("database", name)) => {
-                    let client = server.try_connect(server.login().dbname(name)).await.unwrap();
-                    client.run("DBCC CHECKDB").await;
-                    Rows::new()
-                }
-                Some(_) => Rows::new(),
-            };
+            let rows = if name.contains(' ') { Rows::new() } else { read(client, &name).await };
             found.insert(name, rows);
         }
         let (in_doubt, sizes) = (self.in_doubt.take(), |facts: &Facts| {
@@ -341,11 +394,14 @@ impl Worker {
             let last = std::mem::replace(&mut self.last_value, next.parse().unwrap());
             assert!(self.last_value > last, "a sequence has given {next} again");
         }
+        if self.number == 0 {
+            self.copies.verify(server, client, &found).await;
+        }
         (self.committed, self.unfinished) = (found, None);
     }
 }
 
-async fn read(client: &Client, table: &str) -> Rows {
+pub async fn read(client: &Client, table: &str) -> Rows {
     let mut rows = Rows::new();
     for row in client.run(&format!("SELECT id, v FROM {table}")).await.rows {
         let [id, v] = [0, 1].map(|at| row[at].as_ref().unwrap().parse().unwrap());
