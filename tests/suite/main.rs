@@ -12,6 +12,7 @@ mod copy;
 mod differential;
 mod dump;
 mod faults;
+mod frozen;
 mod interruption;
 mod lake;
 mod lifecycle;
