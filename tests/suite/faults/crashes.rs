@@ -190,10 +190,11 @@ fn actions_that_reach(point: &str) -> &'static [Action] {
     }
 }
 
-/// A lost connection, a full disk or a broken one.
+/// A lost connection, a full disk or a broken one, or a clone refused because the other worker met it.
 fn expect_fault(error: &Error) {
     let is_expected = error.code().is_none_or(|code| ["53100", "58030"].contains(&code.code()));
-    assert!(is_expected, "{}", describe(error));
+    let text = describe(error);
+    assert!(is_expected || text.ends_with("encryption is unfinished"), "{text}");
 }
 
 /// Prints what a panic interrupted.
