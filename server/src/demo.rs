@@ -26,7 +26,7 @@ const SCRIPTS: &[&str] = &[
 
 const QUERIES: &str = "    \\dt
     SELECT storename, sum(amount) FROM factsales JOIN dimstore USING (storekey) GROUP BY 1 ORDER BY 2 DESC;
-    SELECT TOP 3 productname, revenue FROM dbo.SalesOf(2) ORDER BY revenue DESC;
+    SELECT TOP 3 productname, revenue FROM dbo.SalesOf(1) ORDER BY revenue DESC;
     EXPLAIN SELECT sku, sum(quantity) FROM factsales WHERE soldon >= '2024-04-01' GROUP BY sku;
     SELECT partition_number, rows FROM sys.partitions WHERE object_id = OBJECT_ID('factsales') ORDER BY 1;
 ";
