@@ -1,4 +1,4 @@
-//! The tables, rows and queries of TPC-H and TPC-DS, for the benchmark and for tests.
+//! The tables, rows and queries of TPC-H and TPC-DS.
 
 pub mod tpcds;
 pub mod tpch;

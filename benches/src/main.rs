@@ -49,7 +49,7 @@ fn generate(arguments: &Arguments) -> io::Result<()> {
     let write = |table: &Table| {
         let mut file = BufWriter::new(File::create(output.join(format!("{}.csv", table.name)))?);
         match suite {
-            Suite::Tpch => tpch::write_rows(table.name, *scale, tpch::standard_text(), &mut file)?,
+            Suite::Tpch => tpch::write_rows(table.name, *scale, &mut file)?,
             Suite::Tpcds => tpcds::write_rows(table.name, *scale, &mut file)?,
         }
         file.flush()

@@ -11,8 +11,6 @@ use tpchgen::text::TextPool;
 
 use crate::{Query, Table, unknown_table, write_lines};
 
-const SMALL_TEXT_BYTES: i32 = 1 << 20;
-
 pub fn tables() -> Vec<Table> {
     let table = |name, key, replicated, columns: &str| Table {
         name,
@@ -84,19 +82,9 @@ pub fn tables() -> Vec<Table> {
     ]
 }
 
-/// The text that comments are cut from, as the specification has it.
-pub fn standard_text() -> &'static TextPool {
-    TextPool::get_or_init_default()
-}
-
-/// Quick to make, but it gives other comments than the specification's.
-pub fn small_text() -> TextPool {
-    TextPool::new(SMALL_TEXT_BYTES, Distributions::static_default())
-}
-
 /// As CSV, without a header.
-pub fn write_rows(table: &str, scale: f64, text: &TextPool, out: &mut dyn Write) -> io::Result<()> {
-    let words = Distributions::static_default();
+pub fn write_rows(table: &str, scale: f64, out: &mut dyn Write) -> io::Result<()> {
+    let (words, text) = (Distributions::static_default(), TextPool::get_or_init_default());
     macro_rules! rows {
         ($generator:ident, $format:ident, $($argument:expr),+) => {{
             let generator = $generator::new_with_distributions_and_text_pool($($argument),+);

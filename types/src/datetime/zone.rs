@@ -107,11 +107,6 @@ impl Zone {
         &self.name
     }
 
-    /// Whether local time is always UTC, so that conversions change nothing.
-    pub fn is_utc(&self) -> bool {
-        self.fixed == Some(0)
-    }
-
     /// Seconds east of UTC at an instant.
     #[inline]
     pub fn offset_at(&self, instant: i64) -> i32 {
