@@ -15,8 +15,7 @@ use threescore_types::{Result, SqlError, SqlType, bail, quote_identifier, sql_er
 use super::Editor;
 use super::column::{identity_kind, require_storable, unlimited};
 use super::constraint::{require_comparable, require_matching_columns};
-use super::create_table::require_hashable;
-use super::design::require_unpartitioned_on;
+use super::design::{require_hashable, require_unpartitioned_on};
 use super::generated::computed_from;
 use super::lookup::column_index;
 use super::sequence::{owned_sequences, retype, type_range};

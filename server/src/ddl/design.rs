@@ -3,21 +3,25 @@
 use std::sync::Arc;
 
 use threescore_binder::{QualifiedName, RowExpressionUse, bind_row_expression, find_routine};
+use threescore_functions::comparison_key;
 use threescore_storage::{
-    Column, ColumnNumber, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning, Permission,
-    Relation, Routine, Storage, Table, compare_keys,
+    Column, ColumnNumber, Distribution, IndexColumn, LockMode, PARTITIONS_MAX, Partitioning,
+    Permission, Relation, Routine, Storage, Table, compare_keys,
 };
 use threescore_syntax::{
-    Design, DesignChange, PartitionOption, RelationKind, StorageOption, TableOptions, ast,
+    Design, DesignChange, DistributionOption, PartitionOption, RelationKind, StorageOption,
+    TableOptions, ast,
 };
 use threescore_types::{Result, SqlError, SqlType, Value, bail, format_value, sql_error};
 
 use super::Editor;
 use super::constraint::{KEY_COLUMNS_MAX, require_comparable};
-use super::create_table::distribution;
 use super::external::require_stored;
 use super::lookup::{is_absence, wrong_kind};
 use crate::security::Securable;
+
+/// As in Synapse.
+const HASH_COLUMNS_MAX: usize = 8;
 
 impl Editor<'_> {
     pub(super) async fn change_design(&self, design: &Design) -> Result<()> {
@@ -207,4 +211,34 @@ pub(super) fn require_unpartitioned_on(table: &Table, column: &Column, verb: &st
         "cannot {verb} column \"{name}\" because table \"{owner}\" is partitioned on it"
     )
     .hint("Copy the table with CREATE TABLE AS under another PARTITION option."))
+}
+
+pub(super) fn distribution(table: &Table, options: &TableOptions) -> Result<Distribution> {
+    let names = match &options.distribution {
+        None | Some(DistributionOption::RoundRobin) => return Ok(Distribution::RoundRobin),
+        Some(DistributionOption::Replicate) => return Ok(Distribution::Replicate),
+        Some(DistributionOption::Hash(names)) => names,
+    };
+    if names.len() > HASH_COLUMNS_MAX {
+        bail!(TooManyColumns, "a table can be distributed on at most {HASH_COLUMNS_MAX} columns");
+    }
+    let mut columns = Vec::new();
+    for name in names {
+        let Some(column) = table.column_named(name) else {
+            bail!(UndefinedColumn, "column \"{name}\" named in distribution key does not exist");
+        };
+        if columns.contains(&column.id) {
+            bail!(DuplicateColumn, "column \"{name}\" appears twice in distribution key");
+        }
+        require_hashable(column)?;
+        columns.push(column.id);
+    }
+    Ok(Distribution::Hash(columns))
+}
+
+pub(super) fn require_hashable(column: &Column) -> Result<()> {
+    comparison_key(&column.ty).map(drop).map_err(|_| {
+        sql_error!(DatatypeMismatch, "cannot distribute on column \"{}\"", column.name)
+            .detail(format!("Values of type {} cannot be compared for equality.", column.ty))
+    })
 }

@@ -11,7 +11,7 @@ use threescore_syntax::{
 use threescore_types::{Result, SqlError, Value, bail, sql_error};
 
 use super::Editor;
-use super::create_table::cast_output;
+use super::create_table_as::cast_output;
 use crate::external::{self, Options, Places, file_format, named};
 
 fn noun(kind: ExternalKind) -> &'static str {

@@ -12,6 +12,8 @@ mod column;
 mod comment;
 mod constraint;
 mod create_table;
+mod create_table_as;
+mod dependents;
 mod design;
 mod drop;
 mod external;

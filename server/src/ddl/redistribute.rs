@@ -9,7 +9,7 @@ use threescore_syntax::{DistributionOption, TableOptions};
 use threescore_types::Result;
 
 use super::Editor;
-use super::create_table::distribution;
+use super::design::distribution;
 use crate::background::Runner;
 use crate::plans;
 
