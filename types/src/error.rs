@@ -67,6 +67,10 @@ impl SqlError {
         sql_error!(FeatureNotSupported, "{what} is not supported")
     }
 
+    pub fn undefined_column(name: &str, relation: &str) -> Self {
+        sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{relation}\" does not exist")
+    }
+
     /// A broken invariant. It ends the statement, not the server.
     pub fn internal(what: impl fmt::Display) -> Self {
         sql_error!(InternalError, "internal error: {what}")

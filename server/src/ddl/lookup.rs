@@ -207,7 +207,8 @@ pub(super) fn with_article(noun: &str) -> String {
 
 /// The place of a relation's column.
 pub(super) fn column_index(columns: &[Column], relation: &str, name: &str) -> Result<usize> {
-    columns.iter().position(|column| column.name == name).ok_or_else(|| {
-        sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{relation}\" does not exist")
-    })
+    columns
+        .iter()
+        .position(|column| column.name == name)
+        .ok_or_else(|| SqlError::undefined_column(name, relation))
 }

@@ -91,11 +91,7 @@ fn read_table(
     };
     for (index, name) in listed.iter().enumerate() {
         if table.columns.iter().all(|column| column.name != *name) {
-            bail!(
-                UndefinedColumn,
-                "column \"{name}\" of relation \"{}\" does not exist",
-                table.name
-            );
+            return Err(SqlError::undefined_column(name, &table.name));
         }
         if listed[..index].contains(name) {
             bail!(DuplicateColumn, "column \"{name}\" specified more than once");

@@ -5,8 +5,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
 use threescore_binder::{Parameters, RowExpressionUse, bind_row_expression, bind_type};
 use threescore_exec::Evaluator;
 use threescore_storage::Oid;
@@ -17,6 +15,7 @@ use super::dispatch::{bind, execute};
 use super::response::{Columns, Response, columns_of};
 use super::{Session, changing_with, explain, tuning};
 use crate::context::StatementContext;
+use crate::dml::batch_of;
 use crate::{dml, security};
 
 pub struct PreparedStatement {
@@ -206,8 +205,7 @@ impl Session {
             .detail(counts));
         }
         let environment = context.environment();
-        let one = RecordBatchOptions::new().with_row_count(Some(1));
-        let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one)?;
+        let row = batch_of(Vec::new(), 1)?;
         let values = arguments.iter().zip(types).map(|(argument, ty)| {
             let usage = RowExpressionUse::Argument { ty };
             let bound = bind_row_expression(argument, source, &environment, None, usage)?;

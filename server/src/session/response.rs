@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use futures::stream::{self, LocalBoxStream, StreamExt};
 use threescore_binder::Field;
-use threescore_types::{Result, SqlType, TextStyle};
+use threescore_types::{Result, SqlType, TextStyle, Value, array_of};
 use threescore_wire::{Client, Column, Format, Formats};
 
 use super::rows::Rows;
+use crate::dml::batch_of;
 use crate::requests::Tracker;
 
 pub(super) type Columns = Arc<[Column]>;
@@ -52,6 +53,19 @@ impl Response {
         });
         let batches = stream::iter([Ok(RecordBatch::try_from_iter(arrays)?)]).boxed_local();
         Ok(Self::rows(Tag::Fixed(tag.to_owned()), columns, batches, TextStyle::default()))
+    }
+
+    /// A small result, given row by row.
+    pub fn values(
+        tag: Tag,
+        columns: Columns,
+        rows: &[Vec<Value>],
+        style: TextStyle,
+    ) -> Result<Self> {
+        let arrays = (columns.iter().enumerate())
+            .map(|(at, column)| array_of(rows.iter().map(|row| &row[at]), &column.ty));
+        let batch = batch_of(arrays.collect::<Result<_>>()?, rows.len());
+        Ok(Self::rows(tag, columns, stream::iter([batch]).boxed_local(), style))
     }
 
     pub fn columns(&self) -> Option<&Columns> {
@@ -108,4 +122,8 @@ pub(super) fn columns_of(fields: Vec<Field>) -> Columns {
 
 pub(super) fn text_columns(names: &[&str]) -> Columns {
     names.iter().map(|name| Column::new(*name, SqlType::Text)).collect()
+}
+
+pub(super) fn typed_columns(columns: &[(&str, SqlType)]) -> Columns {
+    columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect()
 }

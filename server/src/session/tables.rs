@@ -50,11 +50,7 @@ impl Session {
             let NamedRelation::Table(table) = resolve(&context, &target.table)? else { continue };
             for name in &target.columns {
                 if table.columns.iter().all(|column| column.name != *name) {
-                    bail!(
-                        UndefinedColumn,
-                        "column \"{name}\" of relation \"{}\" does not exist",
-                        table.name
-                    );
+                    return Err(SqlError::undefined_column(name, &table.name));
                 }
             }
         }

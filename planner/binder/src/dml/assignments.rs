@@ -29,10 +29,9 @@ pub(super) fn generation(column: &Column) -> Option<String> {
 impl Binder<'_> {
     /// The place of a column that a statement gives a value to.
     pub(super) fn target_column(&self, table: &Table, column: &ast::Ident) -> Result<usize> {
-        let (name, owner) = (identifier(column), &table.name);
+        let name = identifier(column);
         table.columns.iter().position(|column| column.name == name).ok_or_else(|| {
-            sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{owner}\" does not exist")
-                .at(self.position(column.span))
+            SqlError::undefined_column(&name, &table.name).at(self.position(column.span))
         })
     }
 

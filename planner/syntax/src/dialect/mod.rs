@@ -199,7 +199,7 @@ fn keyword_of(token: &Token) -> Keyword {
 }
 
 /// For PostgreSQL's keywords that sqlparser does not know.
-fn is_word(token: &Token, text: &str) -> bool {
+pub fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
 }

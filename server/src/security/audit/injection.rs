@@ -3,6 +3,7 @@
 //! These are guesses. Each looks for something that no application writes on purpose, and leaves
 //! alone its innocent neighbours, such as `WHERE 1 = 1 AND ...` and a comment after a string.
 
+use threescore_syntax::dialect::is_word;
 use threescore_syntax::{Keyword, Token, tokens_of};
 
 pub enum Finding {
@@ -26,10 +27,6 @@ pub fn examine(text: &str, is_malformed: bool) -> Option<Finding> {
     } else {
         None
     }
-}
-
-fn is_word(token: &Token, wanted: &str) -> bool {
-    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
 fn is_constant(token: &Token) -> bool {

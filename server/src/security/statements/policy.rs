@@ -121,13 +121,10 @@ impl Administration<'_> {
         };
         self.rights().require(Permission::Select, Securable::Object(function.id))?;
         let number = |name: &String| {
-            table.column_named(name).map(|column| column.id).ok_or_else(|| {
-                let owner = &table.name;
-                sql_error!(
-                    UndefinedColumn,
-                    "column \"{name}\" of relation \"{owner}\" does not exist"
-                )
-            })
+            table
+                .column_named(name)
+                .map(|column| column.id)
+                .ok_or_else(|| SqlError::undefined_column(name, &table.name))
         };
         let columns = columns.iter().map(number).collect::<Result<_>>()?;
         let filter = RowFilter { table: id, function: function.id, columns };

@@ -116,10 +116,7 @@ fn column_number(relation: Option<&Relation>, name: &str) -> Result<ColumnNumber
         bail!(InvalidGrantOperation, "column privileges are only valid for tables and views");
     };
     let column = relation.columns().iter().find(|column| column.name == name);
-    column.map(|column| column.id).ok_or_else(|| {
-        let owner = relation.name();
-        sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{owner}\" does not exist")
-    })
+    column.map(|column| column.id).ok_or_else(|| SqlError::undefined_column(name, relation.name()))
 }
 
 pub(super) fn class_of(object: &Object) -> Option<ObjectClass> {

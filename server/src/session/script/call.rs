@@ -2,21 +2,19 @@
 
 use std::sync::Arc;
 
-use futures::stream::{self, StreamExt};
-use threescore_binder::{Field, QualifiedName, find_routine};
+use threescore_binder::{QualifiedName, find_routine};
 use threescore_storage::{Permission, Routine, RoutineKind};
 use threescore_syntax::{
     Batch, CallArgument, Callee, ProcedureCall, RoutineBody, RoutineParameter, Source, identifier,
     parse_name, parse_parameters, parse_routine, parse_script,
 };
-use threescore_types::{Result, SqlError, SqlType, Value, array_of, bail, sql_error};
+use threescore_types::{Result, SqlError, SqlType, Value, bail, sql_error};
 
 use super::Run;
-use crate::dml::batch_of;
 use crate::routine::{Action, Arguments, Fault, Frame, SystemProcedure, Typed, system_procedure};
 use crate::security::{self, Securable};
 use crate::session::Session;
-use crate::session::response::{Columns, Response, Tag, columns_of};
+use crate::session::response::{Columns, Response, Tag, typed_columns};
 
 pub(super) enum Procedure {
     Stored(Arc<Routine>),
@@ -36,8 +34,7 @@ struct Callable<'a> {
 }
 
 pub(super) fn columns_of_system(procedure: &SystemProcedure) -> Option<Columns> {
-    let fields = procedure.columns.iter().map(|(name, ty)| Field::new(*name, ty.clone()));
-    (!procedure.columns.is_empty()).then(|| columns_of(fields.collect()))
+    (!procedure.columns.is_empty()).then(|| typed_columns(procedure.columns))
 }
 
 pub(super) fn written_name(callee: &Callee) -> Option<Vec<String>> {
@@ -282,7 +279,7 @@ impl Run<'_> {
         arguments: &[CallArgument],
         source: &Source,
     ) -> Result<Value> {
-        let SystemProcedure { name, parameters, required, columns, run } = procedure;
+        let SystemProcedure { name, parameters, required, run, .. } = procedure;
         let mut values = Vec::new();
         for (place, argument) in placed(name, parameters, arguments)?.into_iter().enumerate() {
             values.push(match argument.and_then(|argument| argument.value.as_ref()) {
@@ -303,21 +300,11 @@ impl Run<'_> {
                 security::execute(&context, &statement(arguments)?).await.map(|()| Vec::new())?
             }
         };
-        let mut response = Response::done("EXECUTE");
-        if let Some(described) = columns_of_system(procedure) {
-            let arrays = columns
-                .iter()
-                .enumerate()
-                .map(|(at, (_, ty))| array_of(rows.iter().map(|row| &row[at]), ty));
-            let batches =
-                stream::iter([batch_of(arrays.collect::<Result<_>>()?, rows.len())]).boxed_local();
-            response = Response::rows(
-                Tag::Counting("SELECT"),
-                described,
-                batches,
-                context.functions().style.clone(),
-            );
-        }
+        let style = context.functions().style.clone();
+        let response = match columns_of_system(procedure) {
+            Some(columns) => Response::values(Tag::Counting("SELECT"), columns, &rows, style)?,
+            None => Response::done("EXECUTE"),
+        };
         self.deliver(response).await.map(|()| Value::Int(0))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use threescore_functions::Registry;
 use threescore_storage::{ColumnNumber, Oid};
-use threescore_types::{Reg, Result, SqlType, Value, sql_error};
+use threescore_types::{Reg, Result, SqlError, SqlType, Value};
 
 use super::{Arguments, declare};
 use crate::system::information_schema::{
@@ -94,10 +94,11 @@ fn serial_sequence(scope: &Scope, arguments: Arguments) -> Result<Option<String>
 pub fn column_number(scope: &Scope, relation: Oid, name: &str) -> Result<ColumnNumber> {
     let class = scope.class(relation);
     let columns = class.map(|class| class.columns(scope)).transpose()?.unwrap_or_default();
-    columns.iter().find(|column| column.name == name).map(|column| column.id).ok_or_else(|| {
-        let relation = class.map_or("", |class| class.name);
-        sql_error!(UndefinedColumn, "column \"{name}\" of relation \"{relation}\" does not exist")
-    })
+    columns
+        .iter()
+        .find(|column| column.name == name)
+        .map(|column| column.id)
+        .ok_or_else(|| SqlError::undefined_column(name, class.map_or("", |class| class.name)))
 }
 
 fn register_types(registry: &mut Registry) {

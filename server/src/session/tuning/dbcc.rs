@@ -1,25 +1,22 @@
-//! A session's commands for statistics, the result cache and materialized views, DDL aside.
+//! The DBCC commands for statistics, the result cache and materialized views.
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use threescore_binder::{NamedRelation, Parameters, QualifiedName, resolve_relation};
 use threescore_storage::{Permission, Statistics, Table};
-use threescore_syntax::{DatabaseSwitch, Dbcc, MaintenanceTarget, Source, Statement, Written};
-use threescore_types::{Result, SqlError, SqlType, Value, array_of, bail, sql_error};
-use threescore_wire::{Client, Column, Formats};
+use threescore_syntax::Dbcc;
+use threescore_types::{Result, SqlError, SqlType, Value, bail, sql_error};
+use threescore_wire::{Client, Formats};
 
-use super::Session;
-use super::explain::query_of;
-use super::response::{Columns, Response, Tag, text_columns};
-use super::tables::resolve;
+use super::table_of;
 use crate::context::StatementContext;
-use crate::dml::batch_of;
+use crate::materialized;
 use crate::security::Securable;
+use crate::session::Session;
+use crate::session::response::{Columns, Response, Tag, typed_columns};
 use crate::statistics::{self, Part, ResultSet};
-use crate::{advisor, materialized};
 
-pub(super) const DBCC_COMMANDS: [&str; 4] = [
+pub(in crate::session) const DBCC_COMMANDS: [&str; 4] = [
     "dropresultsetcache",
     "pdw_showmaterializedviewoverhead",
     "show_statistics",
@@ -39,78 +36,9 @@ const OVERHEAD: [(&str, SqlType); 4] = [
     ("overhead_ratio", SqlType::Float8),
 ];
 
-pub(super) fn recommendation_columns() -> Columns {
-    text_columns(&["explain"])
-}
-
 impl Session {
-    pub(super) fn switch_database(
-        &self,
-        name: &str,
-        switch: DatabaseSwitch,
-        on: bool,
-    ) -> Result<()> {
-        let server = &self.state.server;
-        server.warehouse.alter_database(name, |database| match switch {
-            DatabaseSwitch::AutoCreateStatistics => database.switches.auto_create_statistics = on,
-            DatabaseSwitch::ResultSetCaching => database.switches.result_set_caching = on,
-        })?;
-        if let Some(database) =
-            server.warehouse.database(name).filter(|it| !it.switches.result_set_caching)
-        {
-            server.result_cache.clear(database.id);
-        }
-        Ok(())
-    }
-
-    /// With no targets, every table that the session can reach.
-    pub(super) async fn analyze(&mut self, targets: &[MaintenanceTarget]) -> Result<()> {
-        let context = &self.statement_context(Parameters::none())?;
-        let catalog = context.transaction.catalog();
-        let is_reachable = |table: &&Arc<Table>| {
-            Some(table.schema) == context.transaction.temporary_schema()
-                || catalog.schema(table.schema).is_some_and(|schema| !schema.temporary)
-        };
-        for table in catalog.tables().filter(|_| targets.is_empty()).filter(is_reachable) {
-            statistics::analyze(context, table, &[]).await?;
-        }
-        for MaintenanceTarget { table, columns } in targets {
-            let Some(table) = table_of(context, &resolve(context, table)?) else { continue };
-            let number = |name: &String| {
-                table.column_named(name).map(|column| column.id).ok_or_else(|| {
-                    let relation = &table.name;
-                    sql_error!(
-                        UndefinedColumn,
-                        "column \"{name}\" of relation \"{relation}\" does not exist"
-                    )
-                })
-            };
-            let numbers = columns.iter().map(number).collect::<Result<Vec<_>>>()?;
-            statistics::analyze(context, &table, &numbers).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn recommend(
-        &mut self,
-        statement: &Written<Statement>,
-        source: &Source,
-        parameters: Parameters,
-    ) -> Result<Response> {
-        let context = &mut self.statement_context(parameters)?;
-        let (query, heading) = query_of(context, &statement.tree, source)?;
-        context.security().require_plan_visible()?;
-        let xml = advisor::explain_with_recommendations(
-            context,
-            query,
-            &statement.text,
-            heading.is_none(),
-        )?;
-        Response::text("EXPLAIN", recommendation_columns(), vec![vec![xml]])
-    }
-
     /// Runs one of [`DBCC_COMMANDS`].
-    pub(super) async fn tuning_dbcc(
+    pub(in crate::session) async fn tuning_dbcc(
         &mut self,
         dbcc: &Dbcc,
         client: &mut Client,
@@ -136,7 +64,10 @@ impl Session {
         }
     }
 
-    pub(super) fn tuning_dbcc_columns(&mut self, dbcc: &Dbcc) -> Result<Option<Columns>> {
+    pub(in crate::session) fn tuning_dbcc_columns(
+        &mut self,
+        dbcc: &Dbcc,
+    ) -> Result<Option<Columns>> {
         let columns = match dbcc.command.as_str() {
             "dropresultsetcache" => return Ok(None),
             "showresultcachespaceused" => CACHE_SPACE.into(),
@@ -153,7 +84,7 @@ impl Session {
                 part.of(&object, &table, &context.functions().style.time_zone)?.columns
             }
         };
-        Ok(Some(described(&columns)))
+        Ok(Some(typed_columns(&columns)))
     }
 }
 
@@ -170,12 +101,6 @@ fn arguments<const N: usize>(dbcc: &Dbcc) -> Result<&[Vec<String>; N]> {
 fn relation(context: &StatementContext, name: &[String]) -> Result<NamedRelation> {
     let environment = context.environment();
     resolve_relation(&QualifiedName::from_parts(name, &environment)?, &environment)
-}
-
-/// The table that can have statistics for a relation.
-fn table_of(context: &StatementContext, relation: &NamedRelation) -> Option<Arc<Table>> {
-    let catalog = context.transaction.catalog();
-    catalog.table(relation.id()).or_else(|| catalog.snapshot_rows(relation.id())).cloned()
 }
 
 fn shown_object(context: &StatementContext, dbcc: &Dbcc) -> Result<(Arc<Table>, Statistics)> {
@@ -237,17 +162,7 @@ async fn show_overhead(context: &StatementContext, dbcc: &Dbcc) -> Result<Respon
     respond(context, ResultSet { columns: OVERHEAD.into(), rows: vec![row] })
 }
 
-fn described(columns: &[(&str, SqlType)]) -> Columns {
-    columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect()
-}
-
 fn respond(context: &StatementContext, ResultSet { columns, rows }: ResultSet) -> Result<Response> {
-    let arrays = columns
-        .iter()
-        .enumerate()
-        .map(|(at, (_, ty))| array_of(rows.iter().map(|row| &row[at]), ty));
-    let batches =
-        stream::iter([batch_of(arrays.collect::<Result<_>>()?, rows.len())]).boxed_local();
     let style = context.functions().style.clone();
-    Ok(Response::rows(Tag::Fixed("DBCC".to_owned()), described(&columns), batches, style))
+    Response::values(Tag::Fixed("DBCC".to_owned()), typed_columns(&columns), &rows, style)
 }
