@@ -39,6 +39,7 @@ impl DateStyle {
             20 | 120 => ("yyyy-MM-dd", "HH:mm:ss"),
             21 | 25 | 121 | 126 | 127 => ("yyyy-MM-dd", "HH:mm:ss.fff"),
             23 => ("yyyy-MM-dd", ""),
+            22 | 130 | 131 => bail!(FeatureNotSupported, "date style {number} is not supported"),
             _ => bail!(InvalidParameterValue, "{number} is not a style for converting dates"),
         };
         let year = if matches!(number, 1..=7 | 10..=12) { "yy" } else { "yyyy" };

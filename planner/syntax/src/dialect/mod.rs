@@ -19,6 +19,7 @@
 //! The tree is for the binder, not for printing: keep the source's text to store an expression.
 
 mod brackets;
+mod hints;
 mod keywords;
 mod operators;
 mod primary;
@@ -40,6 +41,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 pub(crate) use brackets::mask_subscripts;
+pub(crate) use hints::Hint;
 pub(crate) use keywords::is_column_name;
 pub use keywords::{KeywordListing, list_keywords};
 pub(crate) use primary::next_subscript;
@@ -47,7 +49,7 @@ pub use rowset::OPENROWSET;
 pub(crate) use rowset::fold_rowsets;
 pub use tokens::{Exclusion, ROWS_FROM, prepare_tokens, split_exclusion};
 pub use traversal::{Cycle, Search, Traversal, split_traversal};
-pub(crate) use tsql_tokens::{BATCH_END, Hint, Respelled, is_separator, opens_statement, respell};
+pub(crate) use tsql_tokens::{BATCH_END, Respelled, is_separator, opens_statement, respell};
 pub(crate) use type_name::add_collation;
 pub use type_name::split_collation;
 

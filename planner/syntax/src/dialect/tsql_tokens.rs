@@ -13,10 +13,14 @@
 //! | `GO` on a line of its own, in a script | [`BATCH_END`] |
 
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use threescore_types::{Result, sql_error};
 
 use super::brackets::MASK;
+use super::hints::{
+    Hint, is_bare_nolock, is_join_hint, label_in, query_hint_length, refuse_locking,
+    table_hint_length,
+};
 use super::{is_word, keyword_of, keywords};
 
 /// White space to the tokenizer, so no text gives it.
@@ -42,33 +46,13 @@ const NAME_OPENERS: &[&str] = &[
     "vacuum",
 ];
 
-#[rustfmt::skip]
-const QUERY_HINTS: &[&str] = &[
-    "concat", "disable", "expand", "fast", "force", "hash", "keep", "keepfixed", "loop", "maxdop",
-    "maxrecursion", "merge", "optimize", "order", "querytraceon", "recompile", "robust", "use",
-];
-
-#[rustfmt::skip]
-const TABLE_HINTS: &[&str] = &[
-    "forcescan", "forceseek", "holdlock", "index", "noexpand", "nolock", "nowait", "paglock",
-    "readcommitted", "readcommittedlock", "readpast", "readuncommitted", "repeatableread",
-    "rowlock", "serializable", "tablock", "tablockx", "updlock", "xlock",
-];
-
-/// An `OPTION (...)`.
-#[derive(Debug, Clone)]
-pub struct Hint {
-    pub span: Span,
-    pub label: Option<String>,
-}
-
 pub struct Respelled {
     pub tokens: Vec<TokenWithSpan>,
     /// In the order written.
     pub hints: Vec<Hint>,
 }
 
-fn is_any(token: &Token, words: &[&str]) -> bool {
+pub(super) fn is_any(token: &Token, words: &[&str]) -> bool {
     words.iter().any(|word| is_word(token, word))
 }
 
@@ -86,6 +70,7 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>, script: bool) -> Result<Respelled
             hints.push(Hint { span, label: label_in(&rest[..length]) });
             at += length;
         } else if let Some(length) = table_hint_length(rest) {
+            refuse_locking(&output, &rest[..length])?;
             at += length;
         } else if is_bare_nolock(&output, rest) {
             at += 3;
@@ -246,88 +231,4 @@ fn expects_name(before: &[TokenWithSpan]) -> bool {
         Some(Token::RBracket | Token::Placeholder(_) | Token::SingleQuotedString(_)) => false,
         _ => true,
     }
-}
-
-/// The tokens of `word (...)`, where the parentheses hold no more than hints may.
-fn call_length(tokens: &[TokenWithSpan]) -> Option<usize> {
-    const HINT_TOKENS_MAX: usize = 256;
-    let mut depth = 0;
-    let closes = |token: &TokenWithSpan| {
-        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-        depth == 0
-    };
-    Some(tokens[1..].iter().take(HINT_TOKENS_MAX).position(closes)? + 2)
-}
-
-fn is_join_hint(before: &[TokenWithSpan], rest: &[TokenWithSpan]) -> bool {
-    matches!((before, rest), ([.., kind], [hint, join, ..]) if keyword_of(&join.token) == Keyword::JOIN
-        && is_any(&hint.token, &["hash", "loop", "merge", "redistribute", "reduce", "replicate"])
-        && is_any(&kind.token, &["inner", "outer", "left", "right", "full"]))
-}
-
-fn table_hint_length(rest: &[TokenWithSpan]) -> Option<usize> {
-    let [with, open, hint, ..] = rest else { return None };
-    let found = keyword_of(&with.token) == Keyword::WITH
-        && open.token == Token::LParen
-        && is_any(&hint.token, TABLE_HINTS);
-    found.then(|| call_length(rest))?
-}
-
-/// `t (NOLOCK)` or `t a (NOLOCK)` in FROM, unless the statement has used a column of that name.
-fn is_bare_nolock(before: &[TokenWithSpan], rest: &[TokenWithSpan]) -> bool {
-    /// `db.schema.t AS a`.
-    const ITEM_TOKENS_MAX: usize = 7;
-    let [open, hint, close, ..] = rest else { return false };
-    if (&open.token, &close.token) != (&Token::LParen, &Token::RParen)
-        || !is_word(&hint.token, "nolock")
-    {
-        return false;
-    }
-    let earlier =
-        || before.iter().rev().map(|it| &it.token).take_while(|it| **it != Token::SemiColon);
-    let item = earlier().take(ITEM_TOKENS_MAX + 1);
-    let mut item = item.take_while(|it| matches!(it, Token::Word(_) | Token::Period));
-    item.position(|it| is_any(it, &["from", "join"])).is_some_and(|length| length > 0)
-        && !earlier().take(ALIAS_TOKENS_MAX).any(|it| is_word(it, "nolock"))
-}
-
-fn query_hint_length(
-    before: &[TokenWithSpan],
-    rest: &[TokenWithSpan],
-    script: bool,
-) -> Option<usize> {
-    let [option, open, first, second, ..] = rest else { return None };
-    if keyword_of(&option.token) != Keyword::OPTION || open.token != Token::LParen {
-        return None;
-    }
-    let length = call_length(rest)?;
-    let is_last = rest.get(length).is_none_or(|next| {
-        let opens_next = opens_statement(&next.token) || is_any(&next.token, &["go", "with"]);
-        next.token == Token::SemiColon || (script && opens_next)
-    });
-    let is_hint = is_any(&first.token, QUERY_HINTS)
-        || (is_word(&first.token, "label") && second.token == Token::Eq);
-    // After one of these, `option` names a table; and `t option (a)` may rename a column to a.
-    let is_name = is_any(&before.last()?.token, &["table", "exists", "as", "on", "from", "join"]);
-    let is_read = || {
-        let statement = before.iter().rev().take_while(|it| it.token != Token::SemiColon);
-        let name = first.token.to_string();
-        statement.take(ALIAS_TOKENS_MAX).any(|it| is_any(&it.token, &[&name, "option"]))
-    };
-    let is_alias = matches!(second.token, Token::RParen) && is_read();
-    (is_last && is_hint && !is_name && !is_alias).then_some(length)
-}
-
-/// How far back a statement is searched for a use of what may be an alias.
-const ALIAS_TOKENS_MAX: usize = 4096;
-
-fn label_in(hint: &[TokenWithSpan]) -> Option<String> {
-    hint.array_windows().find_map(|[name, equals, value]| match &value.token {
-        Token::SingleQuotedString(label) | Token::NationalStringLiteral(label)
-            if is_word(&name.token, "label") && equals.token == Token::Eq =>
-        {
-            Some(label.clone())
-        }
-        _ => None,
-    })
 }

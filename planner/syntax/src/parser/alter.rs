@@ -53,7 +53,10 @@ impl Reader<'_> {
             return Ok(ddl);
         }
         self.refuse("ALTER", UNSUPPORTED_OBJECTS)?;
-        self.refuse("ALTER", &["database", "table all in", "index all"])?;
+        if self.at("database") {
+            return Err(self.here(SqlError::unsupported("this form of ALTER DATABASE")));
+        }
+        self.refuse("ALTER", &["table all in", "index all"])?;
         let kind = self.choice(RELATION_KINDS)?;
         let if_exists = self.eat("if exists");
         let name = self.table_name()?;

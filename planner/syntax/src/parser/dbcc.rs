@@ -1,7 +1,7 @@
 //! DBCC, and names that are written inside strings.
 
 use sqlparser::tokenizer::Token;
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, bail, sql_error};
 
 use super::parse_whole;
 use super::reader::Reader;
@@ -24,6 +24,13 @@ impl Reader<'_> {
         let option = |reader: &mut Self| Ok(reader.label()?.value.to_ascii_lowercase());
         let mut options = self.after("with", |reader| reader.list(option))?.unwrap_or_default();
         options.retain(|option| option != "no_infomsgs");
+        // Synapse's arguments choose the nodes, which here share their caches.
+        if matches!(command.as_str(), "freeproccache" | "dropcleanbuffers")
+            && !(options.is_empty()
+                && matches!(arguments.concat().concat().as_str(), "" | "compute" | "all"))
+        {
+            bail!(SyntaxError, "DBCC {} takes only COMPUTE or ALL", command.to_uppercase());
+        }
         Ok(Statement::Dbcc(Dbcc { command, arguments, options }))
     }
 
