@@ -12,7 +12,7 @@ fn main() -> io::Result<()> {
     let tests = files.iter().map(|file| {
         let stem = file.strip_prefix("sql").unwrap_or(file).with_extension("");
         let name = stem.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        format!("#[tokio::test]\nasync fn {name}() {{ run_on_threescore({file:?}).await }}\n")
+        format!("#[tokio::test]\nasync fn {name}() {{ run({file:?}).await }}\n")
     });
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     build_disk(&out)?;

@@ -16,6 +16,7 @@ import psycopg
 from . import answers, chart, report, sql_text, throughput
 from .answers import Row
 from .duck import Duck
+from .nodes import Nodes, scaling
 from .options import Options, parse
 from .suite import CACHE, Query, prepare
 from .threescore import Server, Threescore
@@ -106,9 +107,16 @@ def main(options: Options, cleanup: ExitStack) -> bool:
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir=CACHE / "benches"))
         folder = options.keep or Path(scratch)
         server = Server(options.binary or built() / "threescore", folder, options.memory_limit)
+        if options.nodes:
+            storage = options.storage.read_text() if options.storage else ""
+            nodes = Nodes(server.binary, server.config, options.nodes, f"min_rows = 0\n{storage}")
+            cleanup.callback(nodes.stop)
+            nodes.start()
         cleanup.callback(server.stop)
     duck = Duck(suite, options.reload_duckdb)
     ours = Threescore(suite, server, options.timeout)
+    if options.nodes:
+        ours.connection.execute(scaling(options.nodes))
     load = None
     if not options.no_load:
         print("Loading Threescore", flush=True)

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from .nodes import NODES_MAX
 from .suite import DISTRIBUTIONS
 
 
@@ -21,6 +22,8 @@ class Options:
     seed: int
     restart: bool
     encrypted: bool
+    nodes: int
+    storage: Path | None
     clients: set[int] | None
     memory_limit: str
     chart: Path | None
@@ -65,6 +68,14 @@ def parse() -> Options:
     add("--seed", type=int, default=0, help="for --shuffle and --distribution mixed")
     flag("--restart", "restart both at the end, then check the answers again and time first runs")
     flag("--encrypted", "turn the database's encryption on before the queries")
+    add(
+        "--nodes",
+        type=int,
+        default=0,
+        choices=range(NODES_MAX + 1),
+        help="run every query on so many compute processes",
+    )
+    add("--storage", type=Path, metavar="FILE", help="[cluster] settings that name their storage")
     add("--clients", type=numbers, metavar="LIST", help="measure throughput with so many at once")
     add("--memory-limit", default="8GiB", metavar="SIZE", help="the server's (default: 8GiB)")
     add("--chart", type=Path, metavar="FILE", help="draw each query's ratio as SVG")
@@ -80,10 +91,10 @@ def parse() -> Options:
     if options.scale <= 0 or options.runs < 1:
         parser.error("--scale and --runs must be greater than zero")
     if options.existing and (
-        options.restart or options.keep or options.binary or options.encrypted
+        options.restart or options.keep or options.binary or options.encrypted or options.nodes
     ):
         parser.error(
-            "--restart, --keep, --binary and --encrypted need a server that this command starts"
+            "--restart, --keep, --binary, --encrypted and --nodes cannot go with --existing"
         )
     if options.existing and not os.environ.get("PGHOST"):
         parser.error("--existing needs PGHOST")

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import secrets
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ import psycopg
 
 from .answers import Row
 from .measure import Load, folder_bytes, take_peak_memory
+from .nodes import free_port
 from .suite import Suite
 
 START_SECONDS_MAX = 60
@@ -42,9 +42,7 @@ class Server:
         )
 
     def start(self) -> psycopg.Connection[tuple[object, ...]]:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         command = [str(self.binary), "serve", f"--data-dir={self.data}"]
         log = self.folder / "log"
         with log.open("wb") as output:

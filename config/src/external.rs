@@ -41,7 +41,7 @@ pub struct StorageAccount {
     pub endpoint: Option<String>,
 }
 
-fn default_region() -> String {
+pub(crate) fn default_region() -> String {
     "us-east-1".to_owned()
 }
 

@@ -5,6 +5,7 @@
 //! become the manual's reference; see `tests/reference.rs`.
 
 mod backup;
+mod cluster;
 mod external;
 mod security;
 mod show;
@@ -18,6 +19,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 pub use backup::{Backup, RestorePoints};
+pub use cluster::Cluster;
 pub use external::{Bucket, External, StorageAccount};
 pub use security::{Audit, Encryption, Firewall, Tokens};
 pub use workload::{Declaration, Log, LogFormat, Monitoring, Workload};
@@ -46,6 +48,8 @@ pub struct Config {
     pub restore_points: RestorePoints,
     /// The [scheduled backup](backup.md#on-a-schedule). Without it, there is none.
     pub backup: Option<Backup>,
+    /// Without it, rowgroups are in the data directory and there are no [compute nodes](cluster.md).
+    pub cluster: Option<Cluster>,
     pub external: External,
     pub firewall: Firewall,
     /// The issuer for [token login](security.md#tokens). Without it, nobody logs in with a token.
@@ -207,11 +211,7 @@ impl Config {
     }
 
     fn validate(&self) -> Result<(), String> {
-        let listen = &self.server.listen;
-        let parts = listen.rsplit_once(':');
-        if !parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
-            return Err(format!("server.listen must be HOST:PORT, not {listen:?}"));
-        }
+        require_address("server.listen", &self.server.listen)?;
         if self.server.data_dir.as_os_str().is_empty() {
             return Err("server.data_dir must not be empty".to_owned());
         }
@@ -227,6 +227,14 @@ impl Config {
         }
         self.validate_security()?;
         self.backup.iter().try_for_each(Backup::validate)?;
+        self.cluster.iter().try_for_each(Cluster::validate)?;
         self.external.validate()
+    }
+}
+
+fn require_address(setting: &str, address: &str) -> Result<(), String> {
+    match address.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
+        _ => Err(format!("{setting} must be HOST:PORT, not {address:?}")),
     }
 }

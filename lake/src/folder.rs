@@ -43,7 +43,7 @@ impl Folder {
         name.split('/').filter(|it| !it.is_empty()).fold(self.path.clone(), Path::join)
     }
 
-    fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    pub(crate) fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         name: &str,
         request: impl FnOnce(Arc<Store>, Path) -> F,
@@ -53,7 +53,26 @@ impl Folder {
         Ok(runtime::handle().spawn(request(self.store.clone(), path)))
     }
 
-    fn finish<T: Send + 'static>(&self, request: Request<T>) -> Result<T> {
+    pub(crate) fn start_write(
+        &self,
+        name: &str,
+        draft: &str,
+        bytes: Vec<u8>,
+    ) -> Result<Request<()>> {
+        let draft = self.path_of(draft);
+        self.start(name, |store, path| async move { store.replace(&path, &draft, bytes).await })
+    }
+
+    pub(crate) fn start_removal(&self, name: &str) -> Result<Request<()>> {
+        self.start(name, |store, path| async move {
+            match store.objects.delete(&path).await {
+                Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
+                Err(error) => Err(store.failure("remove", &path, error)),
+            }
+        })
+    }
+
+    pub(crate) fn finish<T: Send + 'static>(&self, request: Request<T>) -> Result<T> {
         self.caller.wait(async { request.await.map_err(SqlError::internal)? })
     }
 
@@ -99,33 +118,20 @@ impl Folder {
     /// Returns before the file is written. A later call reports its failure.
     pub fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         // Two writes of one name may be under way.
-        self.replace(name, &format!("{name}.{}", uuid::Uuid::new_v4().simple()), bytes)?;
+        let draft = format!("{name}.{}", uuid::Uuid::new_v4().simple());
+        self.changes.push_back(self.start_write(name, &draft, bytes)?);
         self.settle(REQUESTS_AT_ONCE - 1)
     }
 
     /// Once all earlier writes are durable, replaces this file durably, whole or not at all.
     pub fn commit(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
         self.settle(0)?;
-        self.replace(name, &format!("{name}.new"), bytes)?;
-        self.settle(0)
-    }
-
-    fn replace(&mut self, name: &str, draft: &str, bytes: Vec<u8>) -> Result<()> {
-        let draft = self.path_of(draft);
-        let write = self
-            .start(name, |store, path| async move { store.replace(&path, &draft, bytes).await });
-        write.map(|write| self.changes.push_back(write))
+        self.finish(self.start_write(name, &format!("{name}.new"), bytes)?)
     }
 
     pub fn remove(&mut self, names: &[String]) -> Result<()> {
         for name in names {
-            let removal = self.start(name, |store, path| async move {
-                match store.objects.delete(&path).await {
-                    Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
-                    Err(error) => Err(store.failure("remove", &path, error)),
-                }
-            })?;
-            self.changes.push_back(removal);
+            self.changes.push_back(self.start_removal(name)?);
             self.settle(REQUESTS_AT_ONCE - 1)?;
         }
         self.settle(0)

@@ -19,6 +19,7 @@ mod location;
 mod parquet;
 mod runtime;
 mod scan;
+mod shared;
 mod store;
 mod text;
 
@@ -30,4 +31,5 @@ pub use listing::Reach;
 pub use location::Location;
 pub use runtime::Caller;
 pub use scan::{Binding, Column, Origin, Progress, RejectLimit, Rejects, Scan};
+pub use shared::SharedFolder;
 pub use store::{Credential, Store};

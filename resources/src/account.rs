@@ -27,6 +27,10 @@ impl Account {
         *self.share.lock() = Arc::clone(share);
     }
 
+    pub fn share(&self) -> Arc<Share> {
+        self.share.lock().clone()
+    }
+
     /// What it has really allocated, reserved or not.
     pub fn allocated_bytes(&self) -> usize {
         self.owner.bytes()

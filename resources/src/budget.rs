@@ -82,6 +82,12 @@ impl Allowance {
         });
     }
 
+    /// Its guarantee as a part of the whole budget, and whether it may borrow.
+    pub fn terms(&self) -> (f64, bool) {
+        let standing = self.state.lock();
+        (standing.guarantee as f64 / self.budget.total_bytes as f64, standing.may_borrow)
+    }
+
     pub fn room(&self) -> Room {
         self.change(|_, room| room)
     }

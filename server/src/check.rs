@@ -8,7 +8,8 @@ use threescore_types::{Result, bail};
 
 pub fn check(config: Config) -> Result<()> {
     let (root, mut out, mut damaged) = (&config.server.data_dir, std::io::stdout(), 0);
-    check_directory(root, config.key_file(), |subject, report| {
+    let shared = crate::cluster::shared_storage(&config)?;
+    check_directory(root, config.key_file(), shared, |subject, report| {
         damaged += usize::from(!report.damage.is_empty());
         writeln!(out, "{subject}: {report}")?;
         Ok(report.damage.iter().try_for_each(|damage| writeln!(out, "  {damage}"))?)

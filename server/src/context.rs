@@ -6,16 +6,19 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{FutureExt, StreamExt};
 use threescore_binder::{Field, Parameters, SystemRelation};
-use threescore_exec::{BatchStream, Prepared};
+use threescore_exec::{BatchStream, Delegation, Prepared};
 use threescore_functions::Context;
 use threescore_optimizer::{Level, optimize};
-use threescore_plan::Query;
+use threescore_plan::{Node, Query};
 use threescore_resources::{Account, heap};
-use threescore_storage::{LockMode, Object, Oid, Reader, Transaction, Warehouse};
+use threescore_storage::{
+    Consignment, LockMode, Object, Oid, Reader, Transaction, Warehouse, Writer,
+};
 use threescore_types::{Result, Severity, SqlError, sql_error};
 
 use crate::environment::{SessionEnvironment, Viewpoint};
 use crate::materialized::answer_from_views;
+use crate::plans::each_node;
 use crate::security::{Actor, Call, Rights, StatementSecurity};
 use crate::session::SessionState;
 use crate::statistics::Supplier;
@@ -156,10 +159,15 @@ impl StatementContext {
 
     /// Optimizes a query and readies it to read the statement's snapshot.
     pub fn prepare(&self, query: Query) -> Result<Prepared> {
-        self.prepare_on(query, &self.reader())
+        self.prepare_on(query, &self.reader(), None)
     }
 
-    fn prepare_on(&self, mut query: Query, reader: &Reader) -> Result<Prepared> {
+    fn prepare_on(
+        &self,
+        mut query: Query,
+        reader: &Reader,
+        consignment: Option<Consignment>,
+    ) -> Result<Prepared> {
         let SessionState { server, activity, database_id, .. } = self.session();
         let level = self.session().settings().optimizer;
         if level == Level::Full {
@@ -169,7 +177,13 @@ impl StatementContext {
         let statistics = Supplier { context: self, reader };
         let query = optimize(query, reader, &statistics, &self.functions, level)?;
         server.workload.note_plan(&query.plan, *database_id, reader);
-        let prepared = server.engine.prepare(query, reader, &self.functions, &self.account)?;
+        let delegation = server.cluster.clone().map(|cluster| {
+            let nodes = server.governor.policy(*database_id)?.level.nodes;
+            Ok::<_, SqlError>(Delegation { cluster, database: *database_id, nodes, consignment })
+        });
+        let (functions, account) = (&self.functions, &self.account);
+        let prepared =
+            server.engine.prepare(query, reader, functions, account, delegation.transpose()?)?;
         let shows_moves = self.security().require_plan_visible().is_ok();
         activity.latest().inspect(|request| request.planned(&prepared, shows_moves));
         Ok(prepared)
@@ -181,14 +195,35 @@ impl StatementContext {
 
     /// Runs a query on the data as they were when `reader` was taken.
     pub fn run_on(&self, query: Query, reader: &Reader) -> Result<BatchStream> {
-        let prepared = self.prepare_on(query, reader)?;
+        self.run_for_table(query, reader, None).map(|(batches, _)| batches)
+    }
+
+    /// Lets compute nodes write a query's rows, if any could run it.
+    pub fn consign(&self, query: &Query, writer: &mut Writer) -> Result<Option<Consignment>> {
+        let mut scans = false;
+        if self.session().server.cluster.is_some() {
+            each_node(&query.plan, &mut |plan| scans |= matches!(*plan.node, Node::Scan(_)));
+        }
+        if scans { writer.consign() } else { Ok(None) }
+    }
+
+    /// With a consignment, compute nodes may store some of the rows, which are then not in the stream.
+    /// Once that has ended, the prepared query has their files.
+    pub fn run_for_table(
+        &self,
+        query: Query,
+        reader: &Reader,
+        consignment: Option<Consignment>,
+    ) -> Result<(BatchStream, Prepared)> {
+        let prepared = self.prepare_on(query, reader, consignment)?;
         let batches = prepared.run()?;
         if let Some(recorded) = &self.recorded {
-            recorded.borrow_mut().push(prepared);
+            recorded.borrow_mut().push(prepared.clone());
         }
         // A reader slower than the executor never waits, so nothing else would interrupt it.
         let interrupt = Arc::clone(&self.session().interrupt);
-        Ok(batches.map(move |batch| interrupt.check().and(heap::check()).and(batch)).boxed())
+        let batches = batches.map(move |batch| interrupt.check().and(heap::check()).and(batch));
+        Ok((batches.boxed(), prepared))
     }
 
     /// Keeps the plans that run from now on.

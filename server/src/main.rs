@@ -10,6 +10,7 @@ mod backup;
 mod certificate;
 mod check;
 mod client;
+mod cluster;
 mod config_check;
 mod context;
 mod ddl;
@@ -62,6 +63,28 @@ enum Command {
         /// Load an example star schema into a new database, "retail", and print queries to try
         #[arg(long)]
         demo: bool,
+    },
+    /// Runs a compute node until SIGTERM or SIGINT.
+    ///
+    /// It needs the [cluster] settings, and keeps nothing but caches. The server uses it once its
+    /// address is in cluster.nodes.
+    Compute {
+        /// A TOML file of settings, which may be the server's
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+        /// Where to listen for the other nodes [default: cluster.listen]
+        #[arg(long, value_name = "HOST:PORT")]
+        listen: Option<String>,
+        /// Holds copies of rowgroups, and spill files
+        #[arg(long, value_name = "DIR", default_value = "threescore-cache")]
+        cache_dir: PathBuf,
+    },
+    /// Issues the certificates with which the nodes of a new cluster know each other.
+    ///
+    /// The authority's key is not kept, so nobody can issue more. No file is replaced.
+    ClusterCertificates {
+        /// Where to write them; name it in cluster.certificates
+        folder: PathBuf,
     },
     /// Works with the configuration file.
     #[command(subcommand)]
@@ -137,6 +160,11 @@ fn main() -> ExitCode {
         Command::Serve { location, listen, demo } => {
             location.load(listen).and_then(|config| serve::serve(config, demo))
         }
+        Command::Compute { config, listen, cache_dir } => {
+            let config = Location { config: Some(config), data_dir: None }.load(None);
+            config.and_then(|config| cluster::compute(config, listen, &cache_dir))
+        }
+        Command::ClusterCertificates { folder } => cluster::certificates(&folder),
         Command::Config(ConfigCommand::Check { file, mut location }) => {
             location.config = file.or(location.config);
             location.load(None).and_then(config_check::check)

@@ -7,9 +7,8 @@ use threescore_functions::{
     Argument, Coercion, ScalarFunction, Volatility, cast, comparison_key, resolve_aggregate,
     resolve_operator,
 };
-use threescore_plan::{
-    AggregateCall, ColumnId, Columns, Expr, Join, JoinKind, Node, Plan, Scan, ScanColumn,
-};
+pub use threescore_plan::build::{filter, join};
+use threescore_plan::{AggregateCall, ColumnId, Columns, Expr, Node, Plan, Scan, ScanColumn};
 use threescore_storage::Table;
 use threescore_types::{Result, SqlError, SqlType, Value};
 
@@ -107,14 +106,6 @@ pub fn scan(table: &Arc<Table>, columns: &mut Columns) -> TableRows {
 pub fn batches(name: &str, columns: &[ColumnId], batches: Vec<RecordBatch>) -> Plan {
     let columns = columns.iter().copied().zip(0..).collect();
     Node::Batches { name: name.to_owned(), columns, batches: batches.into() }.into()
-}
-
-pub fn filter(input: Plan, predicates: Vec<Expr>) -> Plan {
-    if predicates.is_empty() { input } else { Node::Filter { input, predicates }.into() }
-}
-
-pub fn join(kind: JoinKind, left: Plan, right: Plan, conditions: Vec<Expr>) -> Plan {
-    Node::Join(Join { kind, left, right, conditions, lateral: false }).into()
 }
 
 /// Yields a new column for each value.

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::background::Background;
 use crate::backup::Schedule;
+use crate::cluster::Sweeper;
 use crate::server::Server;
 use crate::{certificate, first_start, monitoring};
 
@@ -25,7 +26,9 @@ pub fn serve(config: Config, with_demo: bool) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let schedule = Schedule::start(&server)?;
     let background = Background::start(&server)?;
+    let sweeper = Sweeper::start(&server)?;
     let result = runtime.block_on(listen(Arc::clone(&server), with_demo));
+    sweeper.into_iter().for_each(Sweeper::stop);
     schedule.stop();
     background.stop();
     server.warehouse.close();
@@ -84,7 +87,7 @@ async fn listen(server: Arc<Server>, with_demo: bool) -> Result<()> {
 }
 
 /// The usual soft limit of 1024 is less than the connections and the rowgroups need.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "could not raise the limit on open files");

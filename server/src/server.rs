@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use threescore_config::Config;
-use threescore_exec::{Engine, SpillDirectory};
+use threescore_exec::{Cluster, Engine, SpillDirectory};
 use threescore_resources::{heap, resident};
 use threescore_storage::{Options, Switches, Warehouse};
 use threescore_types::{Collation, CollationOrigin, Result, SqlError, datetime};
@@ -14,23 +14,25 @@ use threescore_wire::{Attempt, Backend, Bearer, Challenge, Login};
 
 use crate::advisor::Workload;
 use crate::background::Recall;
-use crate::backup;
 use crate::materialized::Definitions;
 use crate::requests::RequestLog;
 use crate::result_cache::ResultCache;
 use crate::security::{self, Audit, Gate};
 use crate::session::{Session, SessionState};
 use crate::workload::{Governor, Operations};
+use crate::{backup, cluster};
 
 /// Shares of `memory.limit`. What is left is for the result cache and for what nobody counts.
-const SEGMENT_CACHE_PERCENT: u64 = 40;
-const ROW_CACHE_PERCENT: u64 = 5;
-const QUERY_PERCENT: u64 = 45;
+pub const SEGMENT_CACHE_PERCENT: u64 = 40;
+pub const ROW_CACHE_PERCENT: u64 = 5;
+pub const QUERY_PERCENT: u64 = 45;
 
 pub struct Server {
     pub config: Config,
     pub warehouse: Arc<Warehouse>,
     pub engine: Engine,
+    /// `None` without compute nodes.
+    pub cluster: Option<Arc<Cluster>>,
     pub gate: Gate,
     pub audit: Audit,
     pub governor: Governor,
@@ -61,6 +63,7 @@ pub fn open_warehouse(config: &Config) -> Result<Arc<Warehouse>> {
         quiet_time: Duration::from_millis(config.upkeep.quiet_milliseconds.get().into()),
         key_file: config.key_file(),
         retention: backup::retention(&config.restore_points),
+        shared: cluster::shared_storage(config)?,
     };
     Warehouse::open(&config.server.data_dir, options)
 }
@@ -78,6 +81,7 @@ impl Server {
         heap::set_limit(config.memory.limit_bytes() as usize);
         resident::watch(config.memory.limit_bytes() as usize)?;
         Ok(Self {
+            cluster: cluster::connect(&config)?,
             requests: RequestLog::default(),
             result_cache: ResultCache::new(&config),
             view_definitions: Definitions::default(),
@@ -101,6 +105,11 @@ impl Server {
     pub fn collation_of(&self, database: &str) -> Option<Collation> {
         let name = self.warehouse.database(database)?.collation?;
         Collation::named(&name, CollationOrigin::Database).filter(|it| !it.is_exact())
+    }
+
+    /// Where clients reach it.
+    pub fn own_address(&self) -> String {
+        self.address.get().map_or_else(|| self.config.server.listen.clone(), ToString::to_string)
     }
 
     /// The sessions of every database, oldest first.

@@ -20,6 +20,7 @@ use crate::format::directory::Directory;
 use crate::format::records::{self, Space};
 use crate::recovery;
 use crate::rows::{Files, SegmentCache, StoredRun, Verifier};
+use crate::shared::{Objects, SharedStorage};
 use crate::store::Store;
 use crate::transaction::Interrupt;
 use crate::warehouse::{DatabaseInfo, MASTER, MASTER_ID};
@@ -84,6 +85,7 @@ impl Database {
 pub fn check_directory(
     root: &Path,
     key_file: PathBuf,
+    shared: Option<Arc<dyn Objects>>,
     mut tell: impl FnMut(&str, &CheckReport) -> Result<()>,
 ) -> Result<()> {
     if !root.join("databases").is_dir() {
@@ -94,8 +96,9 @@ pub fn check_directory(
         bail!(DataCorrupted, "file \"{}\" is missing", root.join("format").display());
     }
     let key_file = Arc::new(KeyFile::new(key_file));
+    let shared = shared.map(|objects| SharedStorage::open(root, objects)).transpose()?;
     let open = |folder: &Path| {
-        let encryption = Encryption::load(folder, &key_file)?;
+        let encryption = Encryption::load(folder, &key_file, shared.clone())?;
         if encryption.is_converting() {
             return Err(sql_error!(
                 ObjectNotInPrerequisiteState,

@@ -17,6 +17,7 @@ use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Space};
 use crate::rows::{Contents, Files, SegmentCache};
 use crate::sequences::Sequences;
+use crate::shared::SharedStorage;
 use crate::statistics_objects::StatisticsObjects;
 use crate::store::{Counter, Store, StoreBudget};
 use crate::transaction::{
@@ -33,6 +34,7 @@ pub(crate) struct Resources {
     pub stores: StoreBudget,
     pub key_file: Arc<KeyFile>,
     pub segments: SegmentCache,
+    pub shared: Option<Arc<SharedStorage>>,
     pub run_bytes_max: usize,
     pub mover: mover::Requests,
 }
@@ -111,7 +113,7 @@ impl Database {
     }
 
     pub(crate) fn open(id: Oid, name: &str, folder: &Path, resources: &Resources) -> Result<Self> {
-        let encryption = Encryption::open(folder, &resources.key_file)?;
+        let encryption = Encryption::open(folder, &resources.key_file, resources.shared.clone())?;
         let store = Arc::new(Store::open(
             &folder.join("store"),
             &resources.stores,
@@ -212,6 +214,13 @@ impl Database {
     pub fn drop_clean_buffers(&self) {
         self.files.cache.clear();
         self.replicas.clear();
+    }
+
+    /// Moves to shared storage the rowgroup files that are not there, while `goes_on` says so.
+    pub(crate) fn share_files(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
+        let version = self.latest();
+        let runs = version.partitions.values().flat_map(|contents| contents.files());
+        runs.take_while(|_| goes_on()).try_for_each(|run| run.file.share())
     }
 
     pub(crate) fn connections(&self) -> usize {

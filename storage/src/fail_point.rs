@@ -73,6 +73,8 @@ fail_points! {
     BackupIndex,
     /// A backup is complete, and the pieces of the one before are still there.
     BackupSweep,
+    SharedWrite,
+    SharedRemove,
 }
 
 #[derive(Clone, Copy, PartialEq)]

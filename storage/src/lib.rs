@@ -22,6 +22,7 @@ mod recovery;
 mod rows;
 pub mod segment;
 mod sequences;
+mod shared;
 mod statistics_objects;
 mod store;
 mod transaction;
@@ -44,6 +45,8 @@ pub use rows::{
     Chunk, ColumnStatistics, KeyRange, ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo,
     TableStatistics, Usage,
 };
+pub use rows::{ConsignedRun, Consignment, Delivery, NodeWriter, Pull, Scannable, Shipment};
+pub use shared::{Depot, Objects};
 pub use statistics_objects::{
     ColumnCondition, Findings, HistogramStep, Prefix, Sampling, Statistics, StatisticsOrigin,
     ValueTest,

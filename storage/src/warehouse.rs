@@ -24,7 +24,8 @@ use crate::format::directory::Directory;
 use crate::format::records::{self, Space};
 use crate::logins::{Login, LoginChanges, Logins};
 use crate::mover;
-use crate::rows::SegmentCache;
+use crate::rows::{SegmentCache, run_bytes_max};
+use crate::shared::{Objects, SharedStorage};
 use crate::store::StoreBudget;
 use crate::workload::WorkloadSettings;
 
@@ -35,8 +36,6 @@ pub(crate) const MASTER_ID: Oid = 1;
 
 /// How long DROP DATABASE waits for sessions that are on their way out.
 const DISCONNECT_PATIENCE: Duration = Duration::from_secs(5);
-const RUN_BYTES_MIN: u64 = 16 << 20;
-const RUN_BYTES_MAX: u64 = 256 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -51,6 +50,8 @@ pub struct Options {
     /// Holds the server's key. It need not exist until a database is encrypted.
     pub key_file: PathBuf,
     pub retention: Retention,
+    /// Where rowgroup files go, if not in the data directory.
+    pub shared: Option<Arc<dyn Objects>>,
 }
 
 /// What `master` keeps for the server, outside any transaction.
@@ -131,8 +132,8 @@ impl Warehouse {
             key_file: Arc::new(KeyFile::new(options.key_file)),
             stores: StoreBudget::new(options.row_cache_bytes),
             segments: SegmentCache::new(options.segment_cache_bytes),
-            run_bytes_max: (options.segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX)
-                as usize,
+            run_bytes_max: run_bytes_max(options.segment_cache_bytes),
+            shared: options.shared.map(|objects| SharedStorage::open(path, objects)).transpose()?,
             mover: mover::Requests::new(options.quiet_time),
         };
         let folder = directory.database(MASTER_ID);
@@ -422,6 +423,19 @@ impl Warehouse {
         // The last start may have left work undone.
         database.latest().catalog.tables().for_each(|it| database.request_visit(it.id, false));
         Ok(Connection::new(database))
+    }
+
+    /// Moves the open databases' rowgroup files to shared storage, and sweeps it.
+    pub fn tend_shared_storage(&self, goes_on: &dyn Fn() -> bool) -> Result<()> {
+        let Some(shared) = &self.resources.shared else { return Ok(()) };
+        let open: Vec<_> = self.open.lock().values().cloned().collect();
+        let moved = open.into_iter().try_for_each(|database| database.share_files(goes_on));
+        let expected = || {
+            let databases = self.databases().into_iter().map(|it| self.directory.database(it.id));
+            let points = self.restore_points().into_iter().flat_map(|(_, points)| points);
+            databases.chain(points.map(|point| point.folder)).collect()
+        };
+        shared.sweep(expected).and(moved)
     }
 
     /// Stops background work and saves what makes the next start quick.

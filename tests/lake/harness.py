@@ -58,7 +58,9 @@ class Server:
         self.lake = folder / "lake"
         self.lake.mkdir()
         self.variables = variables or {}
-        config = f'[external]\nallowed_dirs = ["{self.lake}"]\n{settings}'
+        # Some tests wait for the last rowgroup file to go.
+        config = "restore_points.keep_dropped_seconds = 0\n"
+        config += f'[external]\nallowed_dirs = ["{self.lake}"]\n{settings}'
         (folder / "config.toml").write_text(config)
         self.start()
 

@@ -1,4 +1,4 @@
-"""MinIO, Azurite and a mock of Azure's token service, all on loopback."""
+"""MinIO, Azurite, compute nodes and a mock of Azure's token service, all on loopback."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from harness import eventually
+from harness import BINARY, eventually
 
 TOOLS = Path(os.environ["LAKE_TOOLS"])
 S3_KEY, S3_SECRET = "tester", "s3-secret-key"
@@ -70,6 +70,17 @@ def azurite(folder, port):
     variables = {"AZURITE_ACCOUNTS": f"acme:{AZURE_KEY}"}
     return running(
         command, variables, folder, lambda: socket.create_connection(("127.0.0.1", port))
+    )
+
+
+def compute_node(folder, port):
+    """For the server in this folder."""
+    command = [BINARY, "compute", "--config=config.toml", f"--listen=127.0.0.1:{port}"]
+    return running(
+        [*command, f"--cache-dir=cache{port}"],
+        {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+        folder,
+        lambda: socket.create_connection(("127.0.0.1", port)),
     )
 
 

@@ -54,6 +54,7 @@ def cloud(tmp_path_factory):
             azure=service.create_container("lake"),
             settings=settings,
             tokens=tokens,
+            endpoints={"s3": f"http://127.0.0.1:{s3_port}", "azure": endpoint},
         )
 
 

@@ -20,8 +20,8 @@ use crate::{Client, describe};
 
 pub const ADMIN_PASSWORD: &str = "test-password";
 
-const START_TIMEOUT: Duration = Duration::from_secs(120);
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const LISTENING: &str = "listening on 127.0.0.1:";
 
 /// `THREESCORE_BINARY`, or else the one that Cargo built beside the tests.
@@ -73,6 +73,14 @@ impl Server {
 
     pub fn data_dir(&self) -> PathBuf {
         self.directory.path().join("data")
+    }
+
+    /// Makes a folder, and gives the settings that keep its rowgroups there, without compute nodes.
+    pub fn share_storage(&self) -> String {
+        let folder = self.folder().join("shared");
+        fs::create_dir_all(&folder).expect("a shared folder");
+        let storage = format!("storage = 'file://{}'", folder.display());
+        format!("[cluster]\ncertificates = 'unused'\nsweep_seconds = 1\n{storage}\n")
     }
 
     /// What the latest start has printed, on either stream.
@@ -207,7 +215,7 @@ impl Drop for Server {
     }
 }
 
-fn announced_port(log: &str) -> Option<u16> {
+pub(crate) fn announced_port(log: &str) -> Option<u16> {
     let (_, rest) = log.split_once(LISTENING)?;
     rest[..rest.find(|c: char| !c.is_ascii_digit())?].parse().ok()
 }

@@ -48,7 +48,7 @@ async fn enter(server: &Server, database: &str) -> Client {
     client.unwrap_or_else(|error| panic!("{database}: {}", describe(&error)))
 }
 
-async fn freeze(mut server: Server, archive: &Path) {
+async fn freeze(server: Server, archive: &Path) {
     let client = server.connect().await;
     client.run(&fs::read_to_string(frozen("make.sql")).unwrap()).await;
     for statement in [
@@ -67,6 +67,11 @@ async fn freeze(mut server: Server, archive: &Path) {
     for database in ["warehouse", "secret"] {
         enter(&server, database).await.run("INSERT INTO latest VALUES ('only in the log')").await;
     }
+    pack(server, "backups", archive);
+}
+
+/// With the data directory and its key goes one other folder.
+fn pack(mut server: Server, folder: &str, archive: &Path) {
     server.kill();
     let is_diagnostics =
         |it: &PathBuf| it.file_name().unwrap().to_str().unwrap().starts_with("LOG");
@@ -75,7 +80,7 @@ async fn freeze(mut server: Server, archive: &Path) {
         .filter(is_diagnostics)
         .for_each(|it| fs::remove_file(it).unwrap());
     let neutral = ["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "--exclude=tls"];
-    tar(&server, &[&neutral[..], &["-c", "data", "data.key", "backups"]].concat(), archive);
+    tar(&server, &[&neutral[..], &["-c", "data", "data.key", folder]].concat(), archive);
 }
 
 async fn thaw(format: u32) {
@@ -124,5 +129,35 @@ async fn every_format_so_far_is_read() {
     assert!(archive.exists(), "format {current} is not frozen; run with THREESCORE_REGENERATE=1");
     for format in 1..=current.parse().unwrap() {
         thaw(format).await;
+    }
+}
+
+#[tokio::test]
+async fn rowgroups_on_shared_storage_are_read() {
+    let sharing = || {
+        let server = Server::unstarted("");
+        fs::write(server.folder().join("threescore.toml"), server.share_storage()).unwrap();
+        server
+    };
+    let archive = frozen("1-shared.tar.gz");
+    if std::env::var_os("THREESCORE_REGENERATE").is_some() && !archive.exists() {
+        let mut server = sharing();
+        server.restart();
+        let client = server.connect().await;
+        client.run("CREATE DATABASE secret").await;
+        client.run("ALTER DATABASE secret SET ENCRYPTION ON").await;
+        for database in ["warehouse", "secret"] {
+            let table = "CREATE TABLE t AS SELECT n % 7 AS n FROM generate_series(1, 110000) n";
+            enter(&server, database).await.run(table).await;
+        }
+        pack(server, "shared", &archive);
+    }
+    let mut server = sharing();
+    tar(&server, &["-x", "--no-same-owner"], &archive);
+    assert_eq!(files_below(&server.folder().join("shared")).len(), 3, "and a claim");
+    server.restart();
+    for database in ["warehouse", "secret"] {
+        let client = enter(&server, database).await;
+        assert_eq!(client.value("SELECT count(*), sum(n) FROM t").await, "110000 329997");
     }
 }

@@ -26,6 +26,7 @@ macro_rules! subjects {
 subjects!(
     access,
     backup,
+    cluster,
     copy_into,
     delta,
     export,

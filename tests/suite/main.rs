@@ -6,6 +6,7 @@
 mod advisor;
 mod backup;
 mod clients;
+mod cluster;
 mod commands;
 mod concurrency;
 mod copy;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Normalizer, Runner};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Normalizer, Record, Runner};
 use threescore_tests::{Client, Oracle, Server, describe};
 use tokio_postgres::error::DbError;
 
@@ -15,9 +15,22 @@ include!(concat!(env!("OUT_DIR"), "/sql_files.rs"));
 
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 
-async fn run_on_threescore(file: &str) {
+async fn run(file: &str) {
     let server = Server::start();
     run_file(file, Connection(server.connect().await)).await;
+}
+
+/// Here plans have other steps, rows have no order unless they are given one, and a record after
+/// `skipif nodes` is left out.
+mod on_three_nodes {
+    use threescore_tests::Cluster;
+
+    include!(concat!(env!("OUT_DIR"), "/sql_files.rs"));
+
+    async fn run(file: &str) {
+        let cluster = Cluster::start().await;
+        super::run_records(file, super::Connection(cluster.server.connect().await), true).await;
+    }
 }
 
 #[tokio::test]
@@ -32,6 +45,10 @@ async fn expected_answers_are_those_of_postgresql() {
 
 /// Goes on after a failure, so that one run shows them all.
 pub async fn run_file(file: &str, client: impl AsyncDB<Error = DbError> + Send) {
+    run_records(file, client, false).await;
+}
+
+async fn run_records(file: &str, client: impl AsyncDB<Error = DbError> + Send, is_on_nodes: bool) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
     let records = sqllogictest::parse_file(path).unwrap_or_else(|error| panic!("{error}"));
     let mut client = Some(client);
@@ -39,10 +56,21 @@ pub async fn run_file(file: &str, client: impl AsyncDB<Error = DbError> + Send) 
         let client = client.take().expect("a file has one connection");
         async { Ok(client) }
     });
-    runner.with_validator(same_rows);
+    if is_on_nodes {
+        runner.add_label("nodes");
+    }
     runner.with_column_validator(|actual, expected| actual.len() == expected.len());
     let mut failures = 0;
     for record in records {
+        let sql = match &record {
+            Record::Query { sql, .. } if is_on_nodes => Some(sql.to_lowercase()),
+            _ => None,
+        };
+        runner.with_validator(match sql {
+            Some(sql) if sql.starts_with("explain") => |_, actual, _| !actual.is_empty(),
+            Some(sql) if !sql.contains("order by") => same_rows_in_any_order,
+            _ => same_rows,
+        });
         if let Err(error) = runner.run_async(record).await {
             eprintln!("{}", error.display(false));
             failures += 1;
@@ -53,6 +81,18 @@ pub async fn run_file(file: &str, client: impl AsyncDB<Error = DbError> + Send) 
 
 fn same_rows(normalize: Normalizer, actual: &[Vec<String>], expected: &[String]) -> bool {
     actual.iter().map(|row| normalize(&row.join(" "))).eq(expected.iter().map(normalize))
+}
+
+fn same_rows_in_any_order(
+    normalize: Normalizer,
+    actual: &[Vec<String>],
+    expected: &[String],
+) -> bool {
+    let mut actual: Vec<_> = actual.iter().map(|row| normalize(&row.join(" "))).collect();
+    let mut expected: Vec<_> = expected.iter().map(normalize).collect();
+    actual.sort();
+    expected.sort();
+    actual == expected
 }
 
 pub struct Connection(pub Client);

@@ -4,16 +4,17 @@ use std::fmt;
 use std::ops::Deref;
 
 use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
 
 use crate::SqlState;
 
 pub type Result<T, E = SqlError> = std::result::Result<T, E>;
 
 /// An error on its way to a client. Boxed, so that `Result` stays small in per-row code.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SqlError(Box<ErrorFields>);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ErrorFields {
     pub state: SqlState,
     pub message: String,

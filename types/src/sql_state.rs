@@ -3,7 +3,7 @@
 macro_rules! sql_states {
     ($($name:ident = $code:literal,)*) => {
         /// A SQLSTATE.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub enum SqlState {
             $($name,)*
         }
@@ -135,6 +135,7 @@ sql_states! {
     AdminShutdown = "57P01",
     CannotConnectNow = "57P03",
     IdleSessionTimeout = "57P05",
+    SystemError = "58000",
     IoError = "58030",
     UndefinedFile = "58P01",
     DuplicateFile = "58P02",

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::datetime::{self, DateOrder, Zone};
 use crate::{Reg, Result};
 
 /// The settings and session state that text forms depend on.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct TextStyle {
     pub time_zone: Zone,
     pub date_order: DateOrder,
@@ -18,6 +20,7 @@ pub struct TextStyle {
     /// What `'now'` and `'today'` mean, in microseconds since 1970.
     pub now: i64,
     /// Without it, `regclass` and its kin read and print as numbers only.
+    #[serde(skip)]
     pub names: Option<Arc<dyn ObjectNames>>,
 }
 

@@ -1,6 +1,7 @@
 //! Clients for S3 and Azure. Each is told how to sign, or not to: left to itself it would use the
 //! identity of the machine.
 
+use std::path::Path;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -60,6 +61,17 @@ impl Credential {
                     ));
             }
         })
+    }
+
+    /// As the config file names one.
+    pub fn configured(identity: Option<&str>, secret_file: Option<&Path>) -> Result<Option<Self>> {
+        let read = |file: &Path| {
+            std::fs::read_to_string(file).map_err(|error| {
+                sql_error!(ConfigFileError, "could not read \"{}\": {error}", file.display())
+            })
+        };
+        let secret = secret_file.map(read).transpose()?;
+        identity.map(|identity| Self::new(identity, secret.as_deref(), false)).transpose()
     }
 
     pub(super) fn secrets(&self) -> Vec<String> {

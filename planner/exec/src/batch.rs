@@ -8,8 +8,10 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
 use threescore_resources::heap;
-use threescore_types::Result;
+use threescore_types::{Result, SqlError};
 
 /// Rows in a full batch: few enough for a pipeline's columns to stay in the CPU's cache.
 pub const BATCH_ROWS: usize = 4096;
@@ -121,6 +123,18 @@ pub fn to_keep(rows: RecordBatch) -> Result<RecordBatch> {
 
 pub fn arrays_to_keep(arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
     if heap::is_short() { arrays.iter().map(with_own_text).collect() } else { Ok(arrays) }
+}
+
+/// A whole Arrow stream, for a disk or another node.
+pub fn to_bytes(rows: &RecordBatch) -> Result<Vec<u8>> {
+    let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
+    writer.write(&own_text(rows)?)?;
+    Ok(writer.into_inner()?)
+}
+
+pub fn from_bytes(bytes: &[u8]) -> Result<RecordBatch> {
+    let rows = StreamReader::try_new(bytes, None)?.next();
+    Ok(rows.ok_or_else(|| SqlError::internal("a batch is missing"))??)
 }
 
 /// Cuts a large batch into ordinary ones, without copying.

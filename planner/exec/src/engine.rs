@@ -1,24 +1,22 @@
 //! The threads and memory that all queries share, and the way in for one query.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion_execution::config::SessionConfig;
 use datafusion_execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_execution::{DiskManager, TaskContext};
-use futures::{StreamExt, TryStreamExt};
 use threescore_functions::{Context, from_datafusion};
-use threescore_plan::{Columns, Expr, Node, Plan, Query};
+use threescore_plan::Query;
 use threescore_resources::Account;
 use threescore_resources::cpu::{self, Niceness};
 use threescore_storage::Reader;
 use threescore_types::Result;
 
 use crate::batch::BATCH_ROWS;
+use crate::distributed::Delegation;
+use crate::prepared::Prepared;
 use crate::spill::SpillDirectory;
-use crate::step::{BatchStream, Run, Step};
-use crate::trace::{self, Movement};
-use crate::{explain, lanes, lower};
+use crate::step::Run;
 
 /// Turns keep the busy threads to one for each core. The rest are for urgent lanes, and for those that
 /// have stepped aside.
@@ -75,25 +73,19 @@ impl Engine {
         &self,
         query: Query,
         reader: &Reader,
-        functions: &Arc<Context>,
+        functions: &Context,
         account: &Arc<Account>,
+        delegation: Option<Delegation>,
     ) -> Result<Prepared> {
-        let run = Arc::new(Run {
-            functions: Arc::new(Context { abandoned: Arc::default(), ..Context::clone(functions) }),
-            task: self.task.clone(),
-            runtime: self.handle.clone(),
-            account: Arc::clone(account),
-            spills: Arc::clone(&self.spills),
-            threads: cpu::cores(),
-            reads_data: Default::default(),
-            scanned_rows: Default::default(),
-            spilled_bytes: Default::default(),
-        });
-        let is_simple = is_brief(&query.plan);
-        let columns = Arc::new(query.columns);
-        let root = lower::lower_query(query.plan, &query.output, &columns, reader, &run)?;
-        let is_brief = is_simple && run.scanned_rows.load(Relaxed) <= BATCH_ROWS;
-        Ok(Prepared { root, columns, is_brief })
+        Prepared::new(query, reader, delegation, &self.new_run(functions, account))
+    }
+
+    pub(crate) fn new_run(&self, functions: &Context, account: &Arc<Account>) -> Arc<Run> {
+        Run::new(functions, account, &self.task, &self.handle, &self.spills)
+    }
+
+    pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.handle
     }
 }
 
@@ -103,72 +95,5 @@ impl Drop for Engine {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
-    }
-}
-
-/// Whether the plan reads few rows, if its scan does, and cannot multiply them or sleep.
-fn is_brief(plan: &Plan) -> bool {
-    let reads_little = match &*plan.node {
-        Node::Batches { batches, .. } => {
-            batches.iter().map(|batch| batch.num_rows()).sum::<usize>() <= BATCH_ROWS
-        }
-        Node::Scan(_) | Node::Values { .. } => true,
-        Node::Filter { input, .. }
-        | Node::Project { input, .. }
-        | Node::Aggregate { input, .. }
-        | Node::Sort { input, .. }
-        | Node::Limit { input, .. } => is_brief(input),
-        _ => false,
-    };
-    reads_little && !plan.exprs().into_iter().any(Expr::is_volatile)
-}
-
-/// A query that is ready to run, once.
-pub struct Prepared {
-    root: Step,
-    columns: Arc<Columns>,
-    is_brief: bool,
-}
-
-impl Prepared {
-    /// Starts the query. Dropping the stream stops it.
-    pub fn run(&self) -> Result<BatchStream> {
-        let session = self.root.run.functions.session.clone();
-        let screen = move |error| session.screen(error);
-        if self.is_brief && self.root.partitions == 1 {
-            // Handing this to another thread would cost more than the work.
-            return Ok(self.root.stream(0).map_err(screen).boxed());
-        }
-        let stop = StopOnDrop(self.root.run.clone());
-        let batches = lanes::gather(&self.root).inspect(move |_| {
-            let _owned_by_the_stream = &stop;
-        });
-        Ok(batches.map_err(screen).boxed())
-    }
-
-    /// Whether it reads a table or files, and not only constants and system views.
-    pub fn reads_data(&self) -> bool {
-        self.root.run.reads_data.load(Relaxed)
-    }
-
-    pub fn movements(&self) -> Vec<Movement> {
-        trace::movements(&self.root.report, &self.columns)
-    }
-
-    /// The plan as EXPLAIN prints it; when `analyzed`, with what each step did.
-    pub fn explain(&self, analyzed: bool) -> Vec<String> {
-        let Step { report, run, .. } = &self.root;
-        let mut lines = explain::lines(report, &self.columns, &run.functions, analyzed);
-        let spilled = run.spilled_bytes.load(Relaxed);
-        lines.extend((spilled > 0).then(|| format!("  Spilled: {} kB", spilled.div_ceil(1024))));
-        lines
-    }
-}
-
-struct StopOnDrop(Arc<Run>);
-
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        self.0.functions.abandoned.store(true, Relaxed);
     }
 }

@@ -1,7 +1,6 @@
 //! What EXPLAIN prints: a line for each step, in PostgreSQL's layout.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -9,7 +8,8 @@ use threescore_functions::Context;
 use threescore_plan::{Columns, Expr, SortKey};
 use threescore_types::{SqlType, Value, format_value, quote_literal};
 
-use crate::step::Metrics;
+use crate::metrics::Metrics;
+use crate::trace::HostWork;
 
 /// A longer IN list is shown by its first values and its length.
 const LIST_VALUES_SHOWN_MAX: usize = 20;
@@ -20,6 +20,20 @@ pub struct Report {
     pub estimated_rows: f64,
     pub inputs: Vec<Arc<Report>>,
     pub metrics: Metrics,
+    /// The compute nodes that ran it, if any did.
+    pub hosts: Mutex<Vec<HostWork>>,
+}
+
+impl Report {
+    /// It and all the steps below it, each before its inputs.
+    pub fn with_all_inputs(&self) -> Vec<&Self> {
+        let (mut all, mut pending) = (Vec::new(), vec![self]);
+        while let Some(report) = pending.pop() {
+            all.push(report);
+            pending.extend(report.inputs.iter().map(Arc::as_ref));
+        }
+        all
+    }
 }
 
 pub struct Label {
@@ -67,23 +81,26 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn step(&mut self, report: &Report, depth: usize) {
-        let Report { label, estimated_rows, inputs, metrics } = report;
+        let Report { label, estimated_rows, inputs, .. } = report;
+        let measured = report.metrics.measured();
         if label.title.is_empty() {
             return inputs.iter().for_each(|input| self.step(input, depth));
         }
         let arrow =
             if depth == 0 { String::new() } else { format!("{}->  ", " ".repeat(6 * depth - 4)) };
-        let actual = match (self.analyzed, metrics.started.load(Relaxed)) {
+        let actual = match (self.analyzed, measured.started.is_some()) {
             (false, _) => String::new(),
             (true, false) => " (never executed)".to_owned(),
             (true, true) => format!(
                 " (actual rows={} busy={:.3} ms)",
-                metrics.rows.load(Relaxed),
-                metrics.busy_nanos.load(Relaxed) as f64 / 1e6
+                measured.rows,
+                measured.busy_nanos as f64 / 1e6
             ),
         };
         self.lines.push(format!("{arrow}{}  (rows={estimated_rows:.0}){actual}", label.title));
-        for (name, detail) in &label.details {
+        let sent = (measured.sent_bytes > 0).then(|| format!("{} bytes", measured.sent_bytes));
+        let sent = sent.map(|text| ("Sent", Detail::Text(text)));
+        for (name, detail) in label.details.iter().chain(&sent) {
             let text = self.detail(detail);
             if !text.is_empty() {
                 self.lines.push(format!("{}{name}: {text}", " ".repeat(6 * depth + 2)));

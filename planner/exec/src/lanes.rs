@@ -9,6 +9,7 @@ use std::task::Poll;
 
 use arrow::array::RecordBatch;
 use futures::future::{self, BoxFuture};
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use threescore_types::{Result, SqlError};
 use tokio::sync::mpsc;
@@ -20,12 +21,12 @@ use crate::step::{BatchStream, Run, Step};
 
 /// For each lane, the partitions that it will take.
 pub fn partition_queues(step: &Step) -> Vec<impl Iterator<Item = usize> + Send + use<>> {
-    let (next, partitions) = (Arc::new(AtomicUsize::new(0)), step.partitions);
+    let (next, partitions) = (Arc::new(AtomicUsize::new(0)), step.own_partitions());
     let queue = |_| {
-        let next = next.clone();
-        std::iter::from_fn(move || Some(next.fetch_add(1, Relaxed)).filter(|&p| p < partitions))
+        let (next, partitions) = (next.clone(), partitions.clone());
+        std::iter::from_fn(move || partitions.get(next.fetch_add(1, Relaxed)).copied())
     };
-    (0..step.run.threads.min(partitions)).map(queue).collect()
+    (0..step.run.threads.min(partitions.len())).map(queue).collect()
 }
 
 pub fn lanes(step: &Step) -> Vec<BatchStream> {
@@ -55,13 +56,16 @@ pub async fn in_parallel<T: Send + 'static>(
     Ok(results)
 }
 
-/// All of a step's rows as one stream, which any thread may poll. Dropping it ends the lanes.
+/// All the rows of a step's own partitions as one stream, which any thread may poll. Dropping it ends the lanes.
 pub fn gather(step: &Step) -> BatchStream {
     spawn_all(&step.run, lanes(step))
 }
 
 /// Runs each stream as a task of its own, and gives their batches as they come.
-pub fn spawn_all(run: &Run, lanes: Vec<BatchStream>) -> BatchStream {
+pub fn spawn_all<T: Send + 'static>(
+    run: &Run,
+    lanes: Vec<BoxStream<'static, Result<T>>>,
+) -> BoxStream<'static, Result<T>> {
     let (sender, mut receiver) = mpsc::channel(2 * lanes.len().max(1));
     let mut tasks = JoinSet::new();
     for lane in lanes {
@@ -85,7 +89,7 @@ pub fn spawn_all(run: &Run, lanes: Vec<BatchStream>) -> BatchStream {
     .boxed()
 }
 
-/// What `consume` makes of each of a step's partitions, in their order.
+/// What `consume` makes of each of a step's own partitions, in their order.
 pub async fn map_partitions<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
     step: &Step,
     consume: impl Fn(BatchStream) -> F + Clone + Send + 'static,

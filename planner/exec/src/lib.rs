@@ -9,10 +9,12 @@
 //!  lane 1:  distribution 1: scan -> join -> aggregate   distribution 3: ...
 //! ```
 //!
-//! Rows leave their partition only in a *move*: a shuffle, a broadcast or a gather.
+//! Rows leave their partition only in a *move*: a shuffle, a broadcast or a gather. With
+//! compute nodes, only moves cross the network.
 
 mod aggregate;
 mod batch;
+mod distributed;
 mod engine;
 mod eval;
 mod explain;
@@ -21,7 +23,9 @@ mod keys;
 mod lanes;
 mod lower;
 mod memory;
+mod metrics;
 mod movement;
+mod prepared;
 mod project_set;
 mod recursive;
 mod relational;
@@ -33,8 +37,11 @@ mod trace;
 mod window;
 mod windowing;
 
-pub use engine::{Engine, Prepared};
+pub use distributed::{Cluster, ComputeNode, Delegation, RETRIES_MAX};
+pub use engine::Engine;
 pub use eval::Evaluator;
+pub use metrics::Measured;
+pub use prepared::Prepared;
 pub use spill::SpillDirectory;
 pub use step::BatchStream;
-pub use trace::{MoveKind, Movement, MovementRecord};
+pub use trace::{HostWork, MoveKind, MovementRecord, Movements};

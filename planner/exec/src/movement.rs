@@ -26,8 +26,8 @@ impl Operator for Gather {
     }
 }
 
-/// Changes nothing, but has a line in EXPLAIN. A broadcast is one: on a single machine the
-/// partitions of a join share its hash table.
+/// Changes nothing, but has a line in EXPLAIN. On a single machine a broadcast is one: the partitions
+/// of a join share its hash table.
 pub struct PassThrough(pub Step);
 
 impl Operator for PassThrough {
@@ -74,10 +74,13 @@ impl Dealt {
         }
         Ok(())
     }
+}
 
-    pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+impl Operator for Dealt {
+    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
         let pile = std::mem::take(&mut *self.partitions[partition].lock());
-        pile.into_iter().map(|rows| rows.read().map(batch::split)).flatten_ok().map(Result::flatten)
+        let batches = pile.into_iter().map(|rows| rows.read().map(batch::split));
+        step::from_iter(batches.flatten_ok().map(Result::flatten))
     }
 }
 
@@ -110,12 +113,12 @@ impl Operator for Shuffle {
     fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
         step::after(async move {
             let Some(dealt) = &self.dealt else { return Ok(self.input.stream(0)) };
-            Ok(step::from_iter(dealt.get().await?.take(partition)))
+            Ok(Arc::clone(&*dealt.get().await?).stream(partition))
         })
     }
 }
 
-/// The rows of a common table expression, by partition.
+/// Rows for several readers, by partition.
 pub struct Stored {
     partitions: Vec<Pile>,
 }
@@ -129,7 +132,12 @@ impl Stored {
                 let stash = Arc::clone(&stash);
                 batches.map(move |rows| stash.put(rows?)).try_collect()
             };
-            Ok(Self { partitions: lanes::map_partitions(&input, store).await? })
+            let mut partitions: Vec<Pile> = (0..input.partitions).map(|_| Pile::new()).collect();
+            let piles = lanes::map_partitions(&input, store).await?;
+            for (partition, pile) in input.own_partitions().iter().zip(piles) {
+                partitions[*partition] = pile;
+            }
+            Ok(Self { partitions })
         })
     }
 
@@ -153,6 +161,23 @@ impl Operator for StoredScan {
                 batch::assemble(&self.schema, batch::select(&rows, &self.places), rows.num_rows())
             });
             Ok(stream::iter(batches).boxed())
+        })
+    }
+}
+
+/// Yields all of this host's rows to each host that asks.
+pub struct Broadcast(pub Once<Stored>);
+
+impl Operator for Broadcast {
+    fn stream(self: Arc<Self>, _: usize) -> BatchStream {
+        step::after(async move {
+            let stored = self.0.get().await?;
+            let places = |(at, pile): (usize, &Pile)| (0..pile.len()).map(move |it| (at, it));
+            let places: Vec<_> = stored.partitions.iter().enumerate().flat_map(places).collect();
+            let read = move |(partition, index): (usize, usize)| {
+                stored.partitions[partition][index].read()
+            };
+            Ok(step::from_iter(places.into_iter().map(read)))
         })
     }
 }

@@ -20,6 +20,7 @@ use threescore_functions::{from_datafusion, to_datafusion};
 use threescore_types::{Result, SqlError};
 use tokio::task::unconstrained;
 
+use crate::distributed::Exchange;
 use crate::memory::SortPool;
 use crate::step::{self, BatchStream, Operator, Run, Step};
 use crate::{batch, lanes};
@@ -36,34 +37,55 @@ pub struct Sort {
 }
 
 impl Sort {
-    fn start(&self) -> Result<BatchStream> {
-        let schema = &self.input.schema;
+    fn order(&self) -> Result<LexOrdering> {
         let key = |&(place, options): &(usize, SortOptions)| {
             PhysicalSortExpr::new(Arc::new(Column::new("", place)), options)
         };
-        let order = LexOrdering::new(self.keys.iter().map(key))
-            .ok_or_else(|| SqlError::internal("a sort has no keys"))?;
-        let fetch =
-            self.wanted.filter(|rows| (1..=TOP_ROWS_MAX).contains(rows)).map(|rows| rows as usize);
+        LexOrdering::new(self.keys.iter().map(key))
+            .ok_or_else(|| SqlError::internal("a sort has no keys"))
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        self.wanted.filter(|rows| (1..=TOP_ROWS_MAX).contains(rows)).map(|rows| rows as usize)
+    }
+
+    fn execute(&self, plan: &dyn ExecutionPlan, lane: usize) -> Result<BatchStream> {
         let run = &self.input.run;
-        let task = sorting_context(run);
-        let start = |plan: &dyn ExecutionPlan, lane| -> Result<BatchStream> {
-            let sorted = plan.execute(lane, task.clone()).map_err(from_datafusion)?;
-            Ok(run.paced(sorted.map_err(from_datafusion).boxed()))
-        };
+        let sorted = plan.execute(lane, sorting_context(run)).map_err(from_datafusion)?;
+        Ok(run.paced(sorted.map_err(from_datafusion).boxed()))
+    }
+
+    fn start(&self) -> Result<BatchStream> {
         // The sort would count in full each buffer that a batch shares.
         let own = |lane| step::map_batches(lane, |rows| batch::own_text(&rows));
         let inputs: Vec<_> = lanes::lanes(&self.input).into_iter().map(own).collect();
         let count = inputs.len();
-        let sort = SortExec::new(order.clone(), source(schema, inputs)?)
+        let sort = SortExec::new(self.order()?, source(&self.input.schema, inputs)?)
             .with_preserve_partitioning(true)
-            .with_fetch(fetch);
+            .with_fetch(self.fetch());
         if count == 1 {
-            return start(&sort, 0);
+            return self.execute(&sort, 0);
         }
-        let sorted = (0..count).map(|lane| Ok(lanes::spawn_all(run, vec![start(&sort, lane)?])));
-        let sorted = source(schema, sorted.collect::<Result<_>>()?)?;
-        start(&SortPreservingMergeExec::new(order, sorted).with_fetch(fetch), 0)
+        let spawn = |lane| Ok(lanes::spawn_all(&self.input.run, vec![self.execute(&sort, lane)?]));
+        self.merge((0..count).map(spawn).collect::<Result<_>>()?)
+    }
+
+    fn merge(&self, sorted: Vec<BatchStream>) -> Result<BatchStream> {
+        let merge =
+            SortPreservingMergeExec::new(self.order()?, source(&self.input.schema, sorted)?);
+        self.execute(&merge.with_fetch(self.fetch()), 0)
+    }
+}
+
+/// Merges what each host has sorted.
+pub struct MergeSorted {
+    pub sort: Arc<Sort>,
+    pub parts: Exchange,
+}
+
+impl Operator for MergeSorted {
+    fn stream(self: Arc<Self>, _: usize) -> BatchStream {
+        step::after(async move { self.sort.merge(self.parts.streams(0)) })
     }
 }
 

@@ -1,7 +1,7 @@
 //! A node of a running plan, and what all the nodes of one plan share.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{self, Poll};
 use std::time::Instant;
 
@@ -10,11 +10,14 @@ use arrow::datatypes::SchemaRef;
 use datafusion_execution::TaskContext;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use threescore_functions::Context;
 use threescore_resources::{Account, cpu};
+use threescore_storage::ConsignedRun;
 use threescore_types::{Result, datetime};
 
 use crate::batch::{self, BATCH_ROWS};
+use crate::distributed::Residence;
 use crate::explain::Report;
 use crate::memory::Reservation;
 use crate::spill::SpillDirectory;
@@ -39,9 +42,40 @@ pub struct Run {
     /// What its scans are left to read, after indexes and skipping.
     pub scanned_rows: AtomicUsize,
     pub spilled_bytes: AtomicU64,
+    /// Whether a part of it goes to compute nodes.
+    pub is_delegated: AtomicBool,
+    /// The files that those have stored.
+    pub written: Mutex<Vec<ConsignedRun>>,
 }
 
 impl Run {
+    pub fn new(
+        functions: &Context,
+        account: &Arc<Account>,
+        task: &Arc<TaskContext>,
+        runtime: &tokio::runtime::Handle,
+        spills: &Arc<SpillDirectory>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            functions: Arc::new(Context { abandoned: Arc::default(), ..functions.clone() }),
+            account: Arc::clone(account),
+            task: Arc::clone(task),
+            runtime: runtime.clone(),
+            spills: Arc::clone(spills),
+            threads: cpu::cores(),
+            reads_data: Default::default(),
+            scanned_rows: Default::default(),
+            spilled_bytes: Default::default(),
+            is_delegated: Default::default(),
+            written: Default::default(),
+        })
+    }
+
+    /// For another attempt at the same query.
+    pub fn anew(&self) -> Arc<Self> {
+        Self::new(&self.functions, &self.account, &self.task, &self.runtime, &self.spills)
+    }
+
     pub fn reserve(&self, purpose: &'static str) -> Reservation {
         Reservation::new(purpose, &self.account)
     }
@@ -89,28 +123,22 @@ pub struct Step {
     pub operator: Arc<dyn Operator>,
     pub schema: SchemaRef,
     pub partitions: usize,
+    pub residence: Option<Residence>,
     pub run: Arc<Run>,
     pub report: Arc<Report>,
 }
 
-/// What a step did, for EXPLAIN ANALYZE.
-#[derive(Default)]
-pub struct Metrics {
-    pub started: AtomicBool,
-    pub rows: AtomicU64,
-    /// Summed over lanes, and including inputs that run in the same lane.
-    pub busy_nanos: AtomicU64,
-    /// Microseconds since 1970: when the first partition started, and the last so far ended.
-    pub started_at: OnceLock<i64>,
-    pub ended_at: AtomicI64,
-}
-
 impl Step {
+    /// Those that this process computes, in order.
+    pub fn own_partitions(&self) -> Arc<[usize]> {
+        let all = || (0..self.partitions).collect();
+        self.residence.as_ref().map_or_else(all, |it| Arc::clone(&it.partitions))
+    }
+
     /// The operator's stream without its empty batches: measured, stoppable and fair to others.
     pub fn stream(&self, partition: usize) -> BatchStream {
         let (run, report) = (self.run.clone(), self.report.clone());
-        report.metrics.started.store(true, Relaxed);
-        report.metrics.started_at.get_or_init(datetime::now);
+        report.metrics.begin();
         let mut batches = self.operator.clone().stream(partition);
         stream::poll_fn(move |context| {
             loop {

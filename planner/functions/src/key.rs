@@ -11,7 +11,7 @@ use arrow::error::ArrowError;
 use threescore_types::{Decimal, Interval, Result, SqlType, Value, bail, json};
 
 use crate::numeric::lanes::convert;
-use crate::{Call, Context, ScalarFunction, Vector};
+use crate::{Call, Context, Recipe, ScalarFunction, Vector};
 
 /// In the key of an array or a record: the end sorts before any element, and null after all.
 const END: u8 = 0;
@@ -39,7 +39,7 @@ pub fn comparison_key(ty: &SqlType) -> Result<Option<Arc<ScalarFunction>>> {
         _ => return Ok(None),
     };
     let function = ScalarFunction::new("comparison_key", vec![ty.clone()], returns, kernel);
-    Ok(Some(Arc::new(ScalarFunction { fallible: false, ..function })))
+    Ok(Some(ScalarFunction { fallible: false, ..function }.made_by(Recipe::ComparisonKey)))
 }
 
 /// The keys of these values.
@@ -135,5 +135,5 @@ pub fn comparison(symbol: &str, ty: &SqlType) -> Result<Arc<ScalarFunction>> {
         };
         Ok(Arc::new(compare(&operand(0)?, &operand(1)?)?))
     });
-    Ok(Arc::new(ScalarFunction { fallible: false, ..function }))
+    Ok(ScalarFunction { fallible: false, ..function }.made_by(Recipe::Comparison))
 }

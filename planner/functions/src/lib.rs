@@ -17,6 +17,7 @@ mod key;
 mod numeric;
 mod pattern;
 mod random;
+mod recipe;
 mod record;
 mod registry;
 mod resolve;
@@ -43,6 +44,7 @@ pub use kernel::{Call, Input, Output};
 pub use key::{comparison, comparison_key};
 pub use numeric::numeric_literal;
 pub use random::RandomSource;
+pub use recipe::{Recipe, names_objects};
 pub use record::{make_record, record_field};
 pub use registry::{
     Entry, Kind, Listing, Registry, extend_registry, function_kind, has_function, list_functions,
@@ -62,12 +64,13 @@ fn register_all(registry: &mut registry::Registry) {
     conditional::register(registry);
     datetime::register(registry);
     pattern::register(registry);
-    random::register(registry);
     series::register(registry);
     json::register(registry);
-    system::register(registry);
     text::register(registry);
     tsql::register(registry);
     formatting::register(registry);
     window::register(registry);
+    registry.needs_session = true;
+    random::register(registry);
+    system::register(registry);
 }

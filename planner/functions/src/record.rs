@@ -7,7 +7,7 @@ use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType;
 use threescore_types::{RecordField, SqlError, SqlType};
 
-use crate::{Call, ScalarFunction};
+use crate::{Call, Recipe, ScalarFunction};
 
 /// `ROW(a, b, ...)`: a function of one argument for each field.
 pub fn make_record(fields: impl Into<Arc<[RecordField]>>) -> Arc<ScalarFunction> {
@@ -21,7 +21,7 @@ pub fn make_record(fields: impl Into<Arc<[RecordField]>>) -> Arc<ScalarFunction>
         Ok(Arc::new(StructArray::try_new_with_length(fields, columns.collect(), None, call.rows)?)
             as ArrayRef)
     });
-    Arc::new(ScalarFunction { strict: false, fallible: false, ..function })
+    ScalarFunction { strict: false, fallible: false, ..function }.made_by(Recipe::Record)
 }
 
 /// `(record).name`, for the field at `index`, which must exist.
@@ -40,5 +40,5 @@ pub fn record_field(record: &SqlType, index: usize) -> Arc<ScalarFunction> {
             }
         },
     );
-    Arc::new(ScalarFunction { fallible: false, ..function })
+    ScalarFunction { fallible: false, ..function }.made_by(Recipe::Field(index))
 }

@@ -49,9 +49,15 @@ pub struct Entry {
     pub(crate) fallible: bool,
     pub(crate) refinement: Option<Refinement>,
     pub(crate) result_types: Option<ResultTypes>,
+    needs_session: bool,
 }
 
 impl Entry {
+    /// Whether a compute node can run it.
+    pub(crate) fn travels(&self) -> bool {
+        !self.needs_session && self.volatility != Volatility::Volatile
+    }
+
     pub fn stable(&mut self) -> &mut Self {
         self.volatility = Volatility::Stable;
         self
@@ -93,6 +99,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Registry {
     overloads: HashMap<String, Vec<Entry>>,
+    /// Whether what is declared from now on may read the session or the catalog.
+    pub(crate) needs_session: bool,
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
@@ -147,6 +155,7 @@ impl Registry {
             fallible: true,
             refinement: None,
             result_types: None,
+            needs_session: self.needs_session,
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use threescore_types::{Result, SqlType, Value};
 
-use crate::{Call, Context, Vector};
+use crate::{Call, Context, Recipe, Vector};
 
 /// Computes `call.rows` results, as an array of the return type.
 pub type Kernel = Arc<dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync>;
@@ -36,6 +36,8 @@ pub struct ScalarFunction {
     /// See [`Self::preserves_values`].
     pub lossless: bool,
     pub kernel: Kernel,
+    /// How a compute node makes the same kernel, if it can.
+    pub recipe: Option<Recipe>,
 }
 
 impl ScalarFunction {
@@ -64,7 +66,12 @@ impl ScalarFunction {
             fallible: true,
             lossless: false,
             kernel,
+            recipe: None,
         }
+    }
+
+    pub(crate) fn made_by(self, recipe: Recipe) -> Arc<Self> {
+        Arc::new(Self { recipe: Some(recipe), ..self })
     }
 
     /// Whether this is a cast that keeps every value and their order, such as int4 to int8.

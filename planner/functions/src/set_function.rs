@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use threescore_types::{RecordField, Result, SqlType, Value, array_of};
 
-use crate::Context;
+use crate::{Argument, Context};
 
 pub const SET_BATCH_ROWS_MAX: usize = 8192;
 
@@ -25,6 +25,8 @@ pub struct SetFunction {
     /// Any null argument makes the result empty.
     pub strict: bool,
     pub kernel: SetKernel,
+    /// The arguments as written, by which a compute node resolves it again, if it can.
+    pub written: Option<Vec<Argument>>,
 }
 
 /// What the kernel of a set-returning function is given.

@@ -8,7 +8,7 @@ use crate::registry::Registry;
 use crate::resolve::resolve;
 use crate::{AggregateFunction, Argument, Kind, function_kind, resolve_aggregate};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum WindowFunction {
     RowNumber,
     Rank,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use threescore_functions::ScalarFunction;
 use threescore_types::{SqlType, Value};
 
 use crate::{ColumnId, Columns, Plan};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Expr {
     Column(ColumnId),
     Constant(Value, SqlType),
@@ -31,10 +32,11 @@ pub enum Expr {
         body: Box<Expr>,
     },
     /// Only before unnesting.
+    #[serde(skip)]
     Subquery(Box<Subquery>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CompareOp {
     Eq,
     NotEq,

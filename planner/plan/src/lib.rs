@@ -14,6 +14,7 @@
 //! and Arrow's order is SQL's. Where it is not (floats, intervals), the binder has already wrapped
 //! the operands in a canonical key.
 
+pub mod build;
 mod column;
 mod expr;
 mod files;

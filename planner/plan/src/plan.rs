@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 use threescore_functions::{AggregateFunction, SetFunction, WindowFunction};
 use threescore_storage::Table;
 
@@ -16,7 +17,7 @@ pub struct Query {
     pub columns: Columns,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub node: Box<Node>,
     /// Estimated rows out, which the optimizer fills in.
@@ -29,20 +30,14 @@ impl From<Node> for Plan {
     }
 }
 
-#[derive(Debug, Clone)]
+/// What serializes can run on a compute node. The kinds that cannot come last, as bincode needs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Node {
     Scan(Scan),
-    Files(FileScan),
     /// A SELECT without FROM reads one row of no columns.
     Values {
         columns: Vec<ColumnId>,
         rows: Vec<Vec<Expr>>,
-    },
-    /// Rows already in memory, such as a system view's. Each column names its place in a batch.
-    Batches {
-        name: String,
-        columns: Vec<(ColumnId, usize)>,
-        batches: Arc<[RecordBatch]>,
     },
     /// Keeps rows for which all the predicates are true, trying them in order.
     Filter {
@@ -111,6 +106,7 @@ pub enum Node {
     },
     /// Yields `seed`, then `step` over each last round until one is empty. With `distinct`, rows
     /// seen before are dropped.
+    #[serde(skip)]
     Recursive {
         id: CteId,
         columns: Vec<ColumnId>,
@@ -118,13 +114,23 @@ pub enum Node {
         step: (Plan, Vec<ColumnId>),
         distinct: bool,
     },
+    #[serde(skip)]
+    Files(FileScan),
+    /// Rows already in memory, such as a system view's. Each column names its place in a batch.
+    #[serde(skip)]
+    Batches {
+        name: String,
+        columns: Vec<(ColumnId, usize)>,
+        batches: Arc<[RecordBatch]>,
+    },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CteId(pub u32);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scan {
+    #[serde(with = "as_json")]
     pub table: Arc<Table>,
     pub alias: String,
     /// Everything that the scan reads, for its filters or for the operators above.
@@ -133,7 +139,7 @@ pub struct Scan {
     pub filters: Vec<Expr>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ScanColumn {
     /// An index into the table's columns.
     Stored(usize),
@@ -141,7 +147,7 @@ pub enum ScanColumn {
     RowId,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
     pub left: Plan,
@@ -153,7 +159,7 @@ pub struct Join {
 }
 
 /// A RIGHT JOIN is a `Left` with its sides swapped; which side is hashed is the executor's choice.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -172,14 +178,14 @@ pub enum JoinKind {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortKey {
     pub expr: Expr,
     pub descending: bool,
     pub nulls_first: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
     pub function: Arc<AggregateFunction>,
     pub arguments: Vec<Expr>,
@@ -189,7 +195,7 @@ pub struct AggregateCall {
     pub order: Vec<SortKey>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SetCall {
     pub function: Arc<SetFunction>,
     pub arguments: Vec<Expr>,
@@ -197,7 +203,7 @@ pub struct SetCall {
     pub columns: Vec<ColumnId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WindowCall {
     pub function: WindowFunction,
     pub arguments: Vec<Expr>,
@@ -205,7 +211,7 @@ pub struct WindowCall {
     pub frame: Frame,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub units: FrameUnits,
     pub start: FrameBound,
@@ -213,14 +219,14 @@ pub struct Frame {
     pub exclude: FrameExclude,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameUnits {
     Rows,
     Range,
     Groups,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameBound {
     Unbounded,
     CurrentRow,
@@ -234,10 +240,26 @@ pub enum FrameBound {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameExclude {
     NoOthers,
     CurrentRow,
     Group,
     Ties,
+}
+
+/// Catalog objects have optional fields, which only a format with names can leave out.
+mod as_json {
+    use serde::de::DeserializeOwned;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(object: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(object).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
 }

@@ -53,6 +53,10 @@ impl Share {
         Arc::new(Self { weight: weight.into(), clock, must_yield, used_micros })
     }
 
+    pub fn weight(&self) -> u32 {
+        self.weight.load(Relaxed)
+    }
+
     pub fn set_weight(&self, weight: u32) {
         self.weight.store(weight, Relaxed);
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use quick_xml::Writer;
 use quick_xml::events::BytesText;
-use threescore_exec::{MoveKind, Movement, MovementRecord};
+use threescore_exec::{MoveKind, MovementRecord};
 use threescore_plan::Query;
 use threescore_types::Result;
 
@@ -32,7 +32,7 @@ pub fn explain_with_recommendations(
     for candidate in candidates(&answered, context, &reader, 0).iter().filter(saves) {
         views.extend(candidate.statement(context).filter(|view| !views.contains(view)));
     }
-    let moves: Vec<_> = context.prepare(query)?.movements().iter().map(Movement::record).collect();
+    let moves = context.prepare(query)?.movements().records();
     let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
     xml.create_element("dsql_query").write_inner_content(|xml| {
         leaf(xml, "sql", text)?;

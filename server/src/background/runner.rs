@@ -43,8 +43,11 @@ impl<'a> Runner<'a> {
 
     pub fn run(&self, query: Query, reader: &Reader) -> Result<BatchStream> {
         let query = optimize(query, reader, &NoStatistics, &self.functions, Level::Full)?;
-        let batches =
-            self.server.engine.prepare(query, reader, &self.functions, &self.account)?.run()?;
+        let batches = self
+            .server
+            .engine
+            .prepare(query, reader, &self.functions, &self.account, None)?
+            .run()?;
         let session = Arc::clone(&self.functions.session);
         Ok(batches.map(move |batch| session.check_cancelled().and(batch)).boxed())
     }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use threescore_config::Backup;
 use threescore_lake::{Caller, Credential, Folder, Location, Place, Store};
 use threescore_storage::{BackupPlace, DatabaseInfo, MASTER, Oid, RestorePointKind};
-use threescore_types::{Result, SqlError, bail, datetime, sql_error};
+use threescore_types::{Result, SqlError, bail, datetime};
 
 use super::place::Claimed;
 use super::runs::Job;
@@ -171,15 +171,9 @@ fn folder_name(database: &DatabaseInfo) -> Result<String> {
 
 /// The secret is read each time, so that it can change without a restart.
 fn place(server: &Server, config: &Backup, folder: &str) -> Result<Place> {
-    let secret = config.secret_file.as_ref().map(|file| {
-        std::fs::read_to_string(file).map_err(|error| {
-            sql_error!(ConfigFileError, "could not read \"{}\": {error}", file.display())
-        })
-    });
-    let secret = secret.transpose()?;
     let credential =
-        config.identity.as_ref().map(|it| Credential::new(it, secret.as_deref(), false));
+        Credential::configured(config.identity.as_deref(), config.secret_file.as_deref())?;
     let location = Location::parse(&config.url)?.join(folder)?;
-    let store = Store::open(&location, credential.transpose()?.as_ref(), &server.config.external)?;
+    let store = Store::open(&location, credential.as_ref(), &server.config.external)?;
     Ok(Place { store, location })
 }

@@ -71,14 +71,17 @@ impl Editor<'_> {
         if !definition.with_data {
             return Ok(None);
         }
-        let mut batches = self.context.run(cast_output(bound.query, &table)?)?;
+        let (query, reader) = (cast_output(bound.query, &table)?, self.context.reader());
         let mut writer = self.transaction().writer(&table)?;
+        let consignment = self.context.consign(&query, &mut writer)?;
+        let (mut batches, query) = self.context.run_for_table(query, &reader, consignment)?;
         let mut rows = 0;
         while let Some(batch) = batches.try_next().await? {
             self.context.check_cancelled()?;
             writer.write(&batch)?;
             rows += batch.num_rows() as u64;
         }
+        rows += writer.adopt(query.take_written())?;
         writer.finish()?;
         Ok(Some(rows))
     }

@@ -7,9 +7,12 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
 use threescore_binder::{RowExpressionUse, bind_row_expression, default_text};
 use threescore_exec::Evaluator;
-use threescore_storage::{Column, Key, KeyHolder, LockMode, Permission, Table, Writer};
+use threescore_plan::{Expr, Node, Query};
+use threescore_storage::{
+    Column, ConsignedRun, Consignment, Key, KeyHolder, LockMode, Permission, Table, Writer,
+};
 use threescore_syntax::{Source, ast};
-use threescore_types::{Result, bail, sql_error};
+use threescore_types::{Result, SqlError, bail, sql_error};
 
 use super::rules::{RowRules, compile};
 use super::{batch_of, lock_target};
@@ -139,6 +142,36 @@ impl Inserter {
         Ok(rows)
     }
 
+    /// Lets compute nodes store the query's rows, unless each needs the control node's attention. If
+    /// so, the query is made to yield whole rows.
+    pub(super) fn consign(
+        &mut self,
+        context: &StatementContext,
+        query: &mut Query,
+    ) -> Result<Option<Consignment>> {
+        let has_default = self.origins.iter().any(|origin| matches!(origin, Origin::Default(_)));
+        if has_default || self.rules.has_expressions() {
+            return Ok(None);
+        }
+        let Some(consignment) = context.consign(query, &mut self.writer)? else { return Ok(None) };
+        let mut columns = Vec::new();
+        for (place, column) in self.rules.table.columns.iter().enumerate() {
+            let value = match std::mem::replace(&mut self.origins[place], Origin::Given(place)) {
+                Origin::Given(at) => Expr::Column(query.output[at]),
+                _ => Expr::null(column.ty.clone()),
+            };
+            columns.push((query.columns.add(&column.name, column.ty.clone()), value));
+        }
+        query.output = columns.iter().map(|(id, _)| *id).collect();
+        query.plan = Node::Project { input: query.plan.take(), columns }.into();
+        Ok(Some(consignment))
+    }
+
+    /// Takes the files that the nodes have stored, and counts their rows.
+    pub(super) fn adopt(&mut self, runs: Vec<ConsignedRun>) -> Result<u64> {
+        self.writer.adopt(runs)
+    }
+
     pub(super) fn holders(&mut self, key: &Key, rows: &RecordBatch) -> Result<Vec<KeyHolder>> {
         self.writer.find(key, rows)
     }
@@ -157,11 +190,7 @@ fn copied_columns(table: &Table, names: &[String]) -> Result<Vec<usize>> {
     let mut places = Vec::new();
     for name in names {
         let Some(place) = table.columns.iter().position(|column| column.name == *name) else {
-            bail!(
-                UndefinedColumn,
-                "column \"{name}\" of relation \"{}\" does not exist",
-                table.name
-            );
+            return Err(SqlError::undefined_column(name, &table.name));
         };
         if is_generated(&place) {
             return Err(sql_error!(

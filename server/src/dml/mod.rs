@@ -26,6 +26,7 @@ use self::changes::Changer;
 use self::conflict::Arbiter;
 pub use self::inserter::Inserter;
 pub use self::rules::compile;
+use crate::cluster::Attempts;
 use crate::context::{Outcome, StatementContext};
 use crate::materialized::{lock_views_over, with_upkeep};
 
@@ -47,14 +48,18 @@ pub async fn execute(
 ) -> Result<Outcome> {
     let command = statement.command();
     lock(context, statement, source).await?;
-    let environment = context.environment();
-    let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
-    if statement.place == TargetPlace::Repeated {
-        context.warning(read_twice(&bound.table));
-    }
-    let (count, rows) = with_upkeep(context, run(context, bound))
-        .await
-        .map_err(|error| context.security().screen(error))?;
+    let mut attempts = Attempts::begin(context);
+    let (count, rows) = loop {
+        let environment = context.environment();
+        let bound = bind_dml(statement, source, &environment, &mut context.parameters)?;
+        if statement.place == TargetPlace::Repeated {
+            context.warning(read_twice(&bound.table));
+        }
+        match with_upkeep(context, run(context, bound)).await {
+            Err(error) if attempts.go_on_after(&error, context).await => {}
+            result => break result.map_err(|error| context.security().screen(error))?,
+        }
+    };
     let tag = match statement.action {
         DmlAction::Insert(_) => format!("{command} 0 {count}"),
         _ => format!("{command} {count}"),
@@ -82,9 +87,8 @@ async fn run(
     context: &StatementContext,
     bound: BoundDml,
 ) -> Result<(u64, Option<(Vec<Field>, Vec<RecordBatch>)>)> {
-    let BoundDml { table, query, change, returning } = bound;
+    let BoundDml { table, mut query, change, returning } = bound;
     let before = context.reader();
-    let mut batches = context.run_on(query, &before)?;
     let (mut count, mut changed) = (0, Vec::new());
     let mut record = |batch: RecordBatch| {
         count += batch.num_rows() as u64;
@@ -92,6 +96,9 @@ async fn run(
     };
     if let Change::Insert { columns, conflict } = change {
         let mut inserter = Inserter::new(context, table, columns)?;
+        let is_plain = conflict.is_none() && returning.is_none();
+        let consignment = if is_plain { inserter.consign(context, &mut query)? } else { None };
+        let (mut batches, query) = context.run_for_table(query, &before, consignment)?;
         let arbiter = conflict.map(|conflict| Arbiter::new(context, &before, conflict));
         while let Some(batch) = batches.try_next().await? {
             let mut rows = inserter.complete(&batch)?;
@@ -101,8 +108,10 @@ async fn run(
             inserter.write(&rows)?;
             record(rows);
         }
+        count += inserter.adopt(query.take_written())?;
         inserter.finish()?;
     } else {
+        let mut batches = context.run_on(query, &before)?;
         let mut changer = Changer::new(context, table, change)?;
         while let Some(batch) = batches.try_next().await? {
             record(changer.apply(&batch)?);

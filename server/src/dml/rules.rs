@@ -52,6 +52,10 @@ impl RowRules {
         })
     }
 
+    pub(super) fn has_expressions(&self) -> bool {
+        !self.generated.is_empty() || !self.checks.is_empty()
+    }
+
     /// Fills in the generated columns of whole rows.
     pub(super) fn generate(&self, mut columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         let given = batch_of(columns.clone(), rows)?;

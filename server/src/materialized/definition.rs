@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 use moka::sync::Cache;
 use threescore_binder::{Environment, SystemRelation, bind_view};
 use threescore_functions::Context;
+use threescore_plan::build::{extend, passing};
 use threescore_plan::{
     ColumnId, ColumnSet, Columns, CompareOp, Expr, JoinKind, Node, Plan, Query, Scan, ScanColumn,
 };
@@ -148,7 +149,7 @@ impl Definition {
         let mut merger = Merger::new(&mut columns);
         let parts: Vec<Expr> =
             self.parts.iter().map(|part| merger.add(part.call.clone())).collect();
-        let plan = merger.over(input, passing(&keys), parts.first().cloned());
+        let plan = merger.over(input, passing(keys.iter().copied()), parts.first().cloned());
         let output = keys.into_iter().chain(parts.iter().filter_map(Expr::as_column)).collect();
         Query { plan, output, columns }
     }
@@ -164,7 +165,7 @@ impl Definition {
         let mut merger = Merger::new(columns);
         let merged = self.parts.iter().zip(parts).map(|(part, id)| merger.merged(part, *id));
         let merged = merged.collect::<Result<Vec<_>>>()?;
-        let plan = merger.over(input, passing(keys), merged.first().cloned());
+        let plan = merger.over(input, passing(keys.iter().copied()), merged.first().cloned());
         let values = keys.iter().map(|id| Expr::Column(*id)).chain(merged).collect();
         Ok(plans::project(plan, values, columns))
     }
@@ -178,16 +179,10 @@ impl Definition {
     }
 }
 
-fn passing(columns: &[ColumnId]) -> Vec<(ColumnId, Expr)> {
-    columns.iter().map(|id| (*id, Expr::Column(*id))).collect()
-}
-
 /// The input's columns, and a new one for each key.
 fn with_keys(input: Plan, keys: &[Expr], columns: &mut Columns) -> (Plan, Vec<ColumnId>) {
     let ids: Vec<_> = keys.iter().map(|key| columns.add("key", key.ty(columns))).collect();
-    let mut listed = passing(&input.output());
-    listed.extend(ids.iter().copied().zip(keys.iter().cloned()));
-    (Node::Project { input, columns: listed }.into(), ids)
+    (extend(input, ids.iter().copied().zip(keys.iter().cloned()).collect()), ids)
 }
 
 pub(super) fn cross_join(inputs: Vec<Plan>) -> Plan {

@@ -5,6 +5,7 @@
 
 pub mod loads;
 mod request;
+mod steps;
 pub mod views;
 pub mod waits;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
-use threescore_exec::{Movement, MovementRecord, Prepared};
+use threescore_exec::{MovementRecord, Movements, Prepared};
 use threescore_resources::Account;
 use threescore_storage::{Importance, Oid};
 use threescore_types::{Result, SqlError, SqlState, datetime};
@@ -94,13 +94,13 @@ pub struct Progress {
     pub returns_rows: bool,
     pub steps_forgotten: bool,
     pub load: Option<Load>,
-    running_moves: Vec<Movement>,
+    running_moves: Vec<Movements>,
     finished_moves: Vec<MovementRecord>,
 }
 
 impl Progress {
     pub fn moves(&self) -> Vec<MovementRecord> {
-        let running = self.running_moves.iter().map(Movement::record);
+        let running = self.running_moves.iter().flat_map(Movements::records);
         self.finished_moves.iter().cloned().chain(running).collect()
     }
 
@@ -112,7 +112,8 @@ impl Progress {
             let has_timed_out = status == Status::Cancelled && deadline <= Instant::now();
             ledger.timeouts.fetch_add(has_timed_out.into(), Relaxed);
         }
-        self.finished_moves.extend(self.running_moves.drain(..).map(|it| it.record()));
+        self.finished_moves
+            .extend(self.running_moves.drain(..).flat_map(|it| it.records()).take(MOVES_MAX));
     }
 }
 
@@ -156,9 +157,7 @@ impl Request {
         let mut progress = self.progress();
         if progress.status == Status::Running && progress.running_moves.len() < MOVES_MAX {
             progress.compiled.get_or_insert_with(datetime::now);
-            progress
-                .running_moves
-                .extend(shows_moves.then(|| prepared.movements()).into_iter().flatten());
+            progress.running_moves.extend(shows_moves.then(|| prepared.movements()));
         }
     }
 

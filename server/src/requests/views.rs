@@ -1,21 +1,15 @@
 //! The views of the request log, and `SESSION_ID()`.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use threescore_exec::MoveKind;
 use threescore_functions::Registry;
 use threescore_storage::Oid;
 use threescore_types::datetime;
 
 use super::{Activity, ActivityState, Ending, Governed, Request, Status};
-use crate::system::sys::{COMPUTE_NODE, CONTROL_NODE};
 use crate::system::{NULL, Scope, Views, view};
 use crate::workload::{importance_name, percent};
 
-/// The `distribution_id` of work that is not that of one distribution.
-const NO_DISTRIBUTION: i32 = -1;
-const DMS: &str = "DMS";
 /// The characters of a statement that fit `command`.
 const COMMAND_CHARS: usize = 4000;
 
@@ -31,8 +25,7 @@ pub fn register_functions(registry: &mut Registry) {
 pub fn register_views(views: &mut Views) {
     register_requests(views);
     register_sessions(views);
-    register_steps(views);
-    register_work(views);
+    super::steps::register_views(views);
     views.add(view! { sys.dm_pdw_errors = 14603, |scope| for (request, entry) in
         entries(scope).filter(|(_, entry)| entry.error.is_some()) => {
         error_id: sysname = error_id(&request),
@@ -95,68 +88,6 @@ fn register_sessions(views: &mut Views) {
     }});
 }
 
-fn register_steps(views: &mut Views) {
-    views.add(view! { sys.dm_pdw_request_steps = 14602, |scope| for (request, index, step) in
-        all_steps(scope) => {
-        request_id: sysname = request_id(request.number),
-        step_index: int4 = index,
-        operation_type: sysname = step.operation,
-        distribution_type: sysname = step.distribution,
-        location_type: sysname = step.location,
-        status: sysname = step.status,
-        error_id: sysname = ["Failed", "Cancelled"].contains(&step.status).then(|| error_id(&request)),
-        start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
-        end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
-        total_elapsed_time: int4 = step.started.map(|start| elapsed_ms(start, step.ended)),
-        row_count: int8 = step.rows.map_or(-1, |rows| rows as i64),
-        estimated_rows: int8 = step.estimated_rows.map(|rows| rows as i64),
-        command: text = step.command,
-    }});
-}
-
-/// Work is counted by step, not by distribution, so each step is one row of one of these.
-fn register_work(views: &mut Views) {
-    views.add(view! { sys.dm_pdw_sql_requests = 14608, |scope| for (request, index, step) in
-        all_steps(scope).filter(|(.., step)| step.location != DMS) => {
-        request_id: sysname = request_id(request.number),
-        step_index: int4 = index,
-        pdw_node_id: int4 = if step.location == "Control" { CONTROL_NODE } else { COMPUTE_NODE },
-        distribution_id: int4 = NO_DISTRIBUTION,
-        status: sysname = step.status,
-        error_id: sysname = ["Failed", "Cancelled"].contains(&step.status).then(|| error_id(&request)),
-        start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
-        end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
-        total_elapsed_time: int4 = step.started.map(|start| elapsed_ms(start, step.ended)),
-        row_count: int8 = step.rows.map_or(-1, |rows| rows as i64),
-        spid: int4 = request.process_id,
-        command: text = step.command,
-    }});
-    views.add(view! { sys.dm_pdw_dms_workers = 14609, |scope| for (request, index, step) in
-        all_steps(scope).filter(|(.., step)| step.location == DMS || step.bytes.is_some()) => {
-        request_id: sysname = request_id(request.number),
-        step_index: int4 = index,
-        dms_step_index: int4 = 0,
-        pdw_node_id: int4 = COMPUTE_NODE,
-        distribution_id: int4 = NO_DISTRIBUTION,
-        type: sysname = "WRITER",
-        status: sysname = format!("Step{}", step.status),
-        bytes_per_sec: int8 = step.bytes.zip(step.started).map(|(bytes, start)| {
-            bytes as i64 * 1000 / i64::from(elapsed_ms(start, step.ended)).max(1)
-        }),
-        bytes_processed: int8 = step.bytes,
-        rows_processed: int8 = step.rows.map(|rows| rows as i64),
-        start_time: timestamp = step.started.map(|time| scope.local_time(time)).transpose()?,
-        end_time: timestamp = step.ended.map(|time| scope.local_time(time)).transpose()?,
-        total_elapsed_time: int4 = step.started.map(|start| elapsed_ms(start, step.ended)),
-    }});
-}
-
-fn all_steps(scope: &Scope) -> impl Iterator<Item = (Arc<Request>, usize, Step)> + use<> {
-    requests(scope).flat_map(|request| {
-        steps(&request).into_iter().enumerate().map(move |(at, it)| (request.clone(), at, it))
-    })
-}
-
 pub fn session_id(number: u64) -> String {
     format!("SID{number}")
 }
@@ -165,7 +96,7 @@ pub fn request_id(number: u64) -> String {
     format!("QID{number}")
 }
 
-fn error_id(request: &Request) -> String {
+pub(super) fn error_id(request: &Request) -> String {
     format!("EID{}", request.number)
 }
 
@@ -173,7 +104,7 @@ pub fn first_chars(command: &str) -> &str {
     command.char_indices().nth(COMMAND_CHARS).map_or(command, |(end, _)| &command[..end])
 }
 
-fn elapsed_ms(start: i64, end: Option<i64>) -> i32 {
+pub(super) fn elapsed_ms(start: i64, end: Option<i64>) -> i32 {
     i32::try_from((end.unwrap_or_else(datetime::now) - start).max(0) / 1000).unwrap_or(i32::MAX)
 }
 
@@ -246,73 +177,4 @@ fn session_status(state: &ActivityState) -> &'static str {
         None if state.latest.as_ref().is_some_and(is_running) => "Active",
         None => "Idle",
     }
-}
-
-struct Step {
-    operation: &'static str,
-    distribution: &'static str,
-    location: &'static str,
-    status: &'static str,
-    started: Option<i64>,
-    ended: Option<i64>,
-    rows: Option<u64>,
-    estimated_rows: Option<f64>,
-    /// What a load has read.
-    bytes: Option<u64>,
-    command: String,
-}
-
-/// The request's moves, each after those that feed it, and then the statement itself.
-fn steps(request: &Request) -> Vec<Step> {
-    let progress = request.progress();
-    if progress.steps_forgotten {
-        return Vec::new();
-    }
-    let status = match progress.status {
-        Status::Running => "Running",
-        Status::Completed => "Complete",
-        Status::Cancelled => "Cancelled",
-        Status::Failed => "Failed",
-    };
-    let is_running = progress.status == Status::Running;
-    let moves = progress.moves().into_iter().filter(|it| is_running || it.started.is_some());
-    let moves = moves.map(|it| Step {
-        operation: match it.kind {
-            MoveKind::Shuffle => "ShuffleMoveOperation",
-            MoveKind::Broadcast => "BroadcastMoveOperation",
-            MoveKind::Gather => "PartitionMoveOperation",
-        },
-        distribution: match it.kind {
-            MoveKind::Shuffle => "AllDistributions",
-            MoveKind::Broadcast => "AllComputeNodes",
-            MoveKind::Gather => "Unspecified",
-        },
-        location: DMS,
-        status: match (it.started, it.ended) {
-            (None, _) => "Pending",
-            (_, Some(_)) => "Complete",
-            (_, None) => status,
-        },
-        started: it.started,
-        ended: it.ended.or(progress.ended),
-        rows: it.started.map(|_| it.rows),
-        estimated_rows: Some(it.estimated_rows),
-        bytes: None,
-        command: it.description,
-    });
-    let on_compute = progress.compiled.is_some() && progress.result_cache_hit != Some(1);
-    let load = progress.load.as_ref().map(|load| &load.progress);
-    let last = Step {
-        operation: if progress.returns_rows { "ReturnOperation" } else { "OnOperation" },
-        distribution: if on_compute { "AllDistributions" } else { "Unspecified" },
-        location: if on_compute { "Compute" } else { "Control" },
-        status,
-        started: Some(progress.compiled.unwrap_or(request.submitted)),
-        ended: progress.ended,
-        rows: progress.rows.or(load.map(|it| it.rows.load(Relaxed))),
-        estimated_rows: None,
-        bytes: load.map(|it| it.bytes.load(Relaxed)),
-        command: first_chars(&request.command).to_owned(),
-    };
-    moves.chain([last]).collect()
 }

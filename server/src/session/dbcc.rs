@@ -1,17 +1,12 @@
 //! The DBCC commands.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Int64Array};
-use futures::{StreamExt, stream};
 use threescore_binder::Parameters;
 use threescore_syntax::Dbcc;
-use threescore_types::{Result, SqlError, SqlState, SqlType, TextStyle};
+use threescore_types::{Result, SqlError, SqlState, SqlType, TextStyle, Value};
 use threescore_wire::Column;
 
 use super::response::{Columns, Response, Tag};
 use super::{Session, space_used};
-use crate::dml::batch_of;
 
 impl Session {
     pub(super) fn dbcc(&mut self, dbcc: &Dbcc) -> Result<Response> {
@@ -21,6 +16,7 @@ impl Session {
             "dropcleanbuffers" => {
                 let context = self.statement_context(Parameters::none())?;
                 context.transaction.database().drop_clean_buffers();
+                context.session().server.cluster.iter().for_each(|it| it.drop_clean_buffers());
                 Ok(Response::done("DBCC"))
             }
             "checkdb" => self.check_database(dbcc),
@@ -67,13 +63,14 @@ impl Session {
 
     fn show_space(&mut self, dbcc: &Dbcc) -> Result<Response> {
         let rows = space_used::rows(&self.statement_context(Parameters::none())?, dbcc)?;
-        let columns = space_columns(dbcc);
-        let column = |place: usize| -> ArrayRef {
-            Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row[place])))
-        };
-        let batch = batch_of((0..columns.len()).map(column).collect(), rows.len());
-        let batches = stream::iter([batch]).boxed_local();
-        Ok(Response::rows(Tag::Fixed("DBCC".to_owned()), columns, batches, TextStyle::default()))
+        let rows: Vec<_> =
+            rows.into_iter().map(|row| row.into_iter().map(Value::Int).collect()).collect();
+        Response::values(
+            Tag::Fixed("DBCC".to_owned()),
+            space_columns(dbcc),
+            &rows,
+            TextStyle::default(),
+        )
     }
 }
 

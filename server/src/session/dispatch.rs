@@ -8,6 +8,7 @@ use threescore_wire::Client;
 
 use super::response::{Response, Tag, columns_of};
 use super::{Session, changing_with, row_locks, tracking, tuning};
+use crate::cluster::Attempts;
 use crate::context::{Outcome, StatementContext};
 use crate::{backup, ddl, dml, external, result_cache, security, workload};
 
@@ -128,8 +129,13 @@ pub(super) async fn execute(
         Statement::Dml(statement) => dml::execute(context, statement, source).await?,
         Statement::CopyInto(copy) => external::copy_into(context, copy, source).await?,
         Statement::Ddl(statement) => {
-            let before = context.environment();
-            let outcome = ddl::execute(context, statement, source).await?;
+            let (before, mut attempts) = (context.environment(), Attempts::begin(context));
+            let outcome = loop {
+                match ddl::execute(context, statement, source).await {
+                    Err(error) if attempts.go_on_after(&error, context).await => {}
+                    result => break result?,
+                }
+            };
             security::require_filters_whole(context, &before)?;
             security::grant_defaults(context, before.catalog()).map(|()| outcome)?
         }

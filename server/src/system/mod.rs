@@ -69,6 +69,7 @@ const VIEW_MODULES: &[fn(&mut Views)] = &[
     crate::workload::register_views,
     // Restore points and backups: from 15200.
     crate::backup::register_views,
+    crate::cluster::register_views,
 ];
 
 /// One line for each module that declares functions.

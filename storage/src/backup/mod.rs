@@ -25,4 +25,3 @@ pub(crate) use points::RestorePoints;
 pub use points::{RestorePoint, RestorePointKind, Retention};
 pub use receive::{Backup, Restored};
 pub use snapshot::Snapshot;
-pub(crate) use snapshot::open_stored;

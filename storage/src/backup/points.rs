@@ -34,7 +34,7 @@ pub struct RestorePoint {
     /// As it was then.
     pub database: DatabaseInfo,
     #[serde(skip)]
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -119,7 +119,7 @@ impl Warehouse {
         self.require_free(name)?;
         let (draft, key_file) = (Draft::new(&self.points.drafts)?, &self.resources.key_file);
         backup.key.iter().try_for_each(|key| key.save_into(&draft.0, key_file))?;
-        let env = Encryption::open(&draft.0, key_file)?.env();
+        let env = Encryption::open(&draft.0, key_file, None)?.env();
         let store = Store::open(&draft.0.join(STORE), &self.resources.stores, env, true)?;
         backup.write_records(&store)?;
         backup.write_rowgroups(&draft)?;

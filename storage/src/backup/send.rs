@@ -1,7 +1,6 @@
 //! Writing a backup.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 
 use threescore_types::{Result, SqlState, datetime, sql_error};
@@ -11,10 +10,9 @@ use super::archive::{
     pack,
 };
 use super::chunks::{self, PIECE_BYTES};
-use super::{open_stored, principals};
+use super::principals;
 use crate::encryption::BackupKey;
 use crate::fail_point::FailPoint;
-use crate::format::directory::file_error;
 use crate::format::records;
 use crate::rows::RowgroupFile;
 use crate::warehouse::{DatabaseInfo, Warehouse};
@@ -63,15 +61,7 @@ impl Sender<'_> {
         self.item(&records::to_binary(&file.manifest)?, file.manifest.size_bytes, |sender| {
             // Damage must not replace a good backup.
             file.verify_extents()?;
-            let (mut stored, mut pieces) = (open_stored(file)?, Vec::new());
-            loop {
-                let mut bytes = Vec::with_capacity(PIECE_BYTES);
-                let read = stored.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut bytes);
-                if read.map_err(file_error("read", file.path()))? == 0 {
-                    return Ok(pieces);
-                }
-                pieces.push(sender.piece(bytes)?);
-            }
+            file.stored(PIECE_BYTES)?.map(|bytes| sender.piece(bytes?)).collect()
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Taking, copying and reading snapshots.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,11 +18,6 @@ use crate::warehouse::{DatabaseInfo, MASTER_ID, Warehouse};
 
 pub(super) const STORE: &str = "store";
 pub(super) const ROWGROUPS: &str = "rowgroups";
-
-/// A rowgroup file's bytes as they are stored: for an encrypted database, its header and ciphertext.
-pub(crate) fn open_stored(file: &RowgroupFile) -> Result<impl Read> {
-    File::open(file.path()).map_err(file_error("read", file.path()))
-}
 
 /// A folder that is removed with this, unless it has been moved away.
 pub(crate) struct Draft(pub PathBuf);

@@ -18,7 +18,7 @@ pub(crate) const HEADER_BYTES: usize = MAGIC.len() + ID_BYTES + KEY_BYTES;
 const PAGE_BYTES: usize = 4096;
 
 /// A database's key or the server's. Has no `Debug`, so that it cannot reach a log.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Key(pub [u8; KEY_BYTES]);
 
 /// Encrypts and decrypts one file.

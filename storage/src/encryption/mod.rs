@@ -11,10 +11,10 @@ mod cipher;
 mod copies;
 mod env;
 mod key_file;
+mod sharing;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,12 +22,14 @@ use parking_lot::{Mutex, RwLock};
 use threescore_types::Result;
 
 pub use self::cipher::FileKey;
-use self::cipher::{HEADER_BYTES, Key};
+pub(crate) use self::cipher::{HEADER_BYTES, Key};
 pub(crate) use self::copies::BackupKey;
 use self::env::encrypted_env;
 pub(crate) use self::key_file::{KeyFile, RECORD, is_encrypted};
+pub(crate) use self::sharing::as_stored;
 use crate::FailPoint;
 use crate::format::directory::{self, file_error};
+use crate::shared::{Pointer, SharedStorage, StoredFile};
 use crate::store::Store;
 
 const DRAFT_SUFFIX: &str = ".converting";
@@ -56,6 +58,7 @@ pub(crate) struct Encryption {
     /// Read for as long as a file is read or written, so that no conversion overlooks one.
     keys: RwLock<Keys>,
     turn: Mutex<()>,
+    shared: Option<Arc<SharedStorage>>,
 }
 
 impl Keys {
@@ -64,17 +67,12 @@ impl Keys {
     }
 
     /// The key of a file, unless it is clear, and whether it is as new files would be.
-    fn of(&self, file: &File) -> io::Result<(Option<FileKey>, bool)> {
-        let mut header = [0; HEADER_BYTES];
-        match file.read_exact_at(&mut header, 0) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => header.fill(0),
-            other => other?,
-        }
-        let open = |key: &Option<Key>| key.as_ref()?.open_file(&header);
+    fn of(&self, header: &[u8]) -> io::Result<(Option<FileKey>, bool)> {
+        let open = |key: &Option<Key>| key.as_ref()?.open_file(header);
         match (open(&self.current), open(&self.previous)) {
             (Some(key), _) => Ok((Some(key), true)),
             (None, Some(key)) => Ok((Some(key), false)),
-            _ if cipher::is_encrypted(&header) => {
+            _ if cipher::is_encrypted(header) => {
                 Err(io::Error::new(ErrorKind::InvalidData, "it is under another key"))
             }
             _ => Ok((None, self.current.is_none())),
@@ -101,13 +99,19 @@ impl Keys {
         file.sync_all()
     }
 
-    fn convert_file(&self, path: &Path, draft: &Path) -> io::Result<()> {
-        let mut file = File::open(path)?;
-        let (key, false) = self.of(&file)? else { return Ok(()) };
-        let mut offset =
-            file.seek(SeekFrom::Start(if key.is_some() { HEADER_BYTES as u64 } else { 0 }))?;
+    fn convert_file(
+        &self,
+        path: &Path,
+        draft: &Path,
+        shared: Option<&SharedStorage>,
+    ) -> io::Result<()> {
+        let file = StoredFile::open(path, shared)?;
+        let (key, false) = self.of(&file.header()?)? else { return Ok(()) };
+        let (mut offset, end) =
+            (if key.is_some() { HEADER_BYTES as u64 } else { 0 }, file.length()?);
         self.write(draft, |buffer| {
-            let length = file.read(buffer)?;
+            let length = buffer.len().min((end - offset) as usize);
+            file.read_exact_at(&mut buffer[..length], offset)?;
             key.iter().for_each(|key| key.apply(offset, &mut buffer[..length]));
             offset += length as u64;
             Ok(length)
@@ -116,7 +120,12 @@ impl Keys {
         fs::rename(draft, path)
     }
 
-    fn convert_folder(&self, folder: &Path, names: Vec<String>) -> Result<()> {
+    fn convert_folder(
+        &self,
+        folder: &Path,
+        names: Vec<String>,
+        shared: Option<&SharedStorage>,
+    ) -> Result<()> {
         for name in names {
             let path = folder.join(&name);
             let converted = match name.as_str() {
@@ -125,7 +134,7 @@ impl Keys {
                 _ if name.starts_with("LOG") || name.ends_with(DRAFT_SUFFIX) => {
                     fs::remove_file(&path)
                 }
-                _ => self.convert_file(&path, &folder.join(name + DRAFT_SUFFIX)),
+                _ => self.convert_file(&path, &folder.join(name + DRAFT_SUFFIX), shared),
             };
             match converted {
                 // Its last reader has just let it go.
@@ -139,8 +148,12 @@ impl Keys {
 
 impl Encryption {
     /// Finishes a conversion that a crash cut short, so the store must not be open yet.
-    pub fn open(folder: &Path, key_file: &Arc<KeyFile>) -> Result<Self> {
-        let encryption = Self::load(folder, key_file)?;
+    pub fn open(
+        folder: &Path,
+        key_file: &Arc<KeyFile>,
+        shared: Option<Arc<SharedStorage>>,
+    ) -> Result<Self> {
+        let encryption = Self::load(folder, key_file, shared)?;
         if encryption.is_converting() {
             encryption.convert_store()?;
             encryption.finish()?;
@@ -149,10 +162,14 @@ impl Encryption {
     }
 
     /// Changes nothing.
-    pub fn load(folder: &Path, key_file: &Arc<KeyFile>) -> Result<Self> {
+    pub fn load(
+        folder: &Path,
+        key_file: &Arc<KeyFile>,
+        shared: Option<Arc<SharedStorage>>,
+    ) -> Result<Self> {
         let keys = RwLock::new(key_file.load(folder)?);
         let (folder, key_file) = (folder.to_owned(), Arc::clone(key_file));
-        Ok(Self { folder, key_file, keys, turn: Mutex::default() })
+        Ok(Self { folder, key_file, keys, turn: Mutex::default(), shared })
     }
 
     pub fn is_converting(&self) -> bool {
@@ -162,7 +179,7 @@ impl Encryption {
     /// Runs `read` on what the folder records now, while no change can begin.
     pub fn with_recorded<T>(&self, read: impl FnOnce(Result<Self>) -> T) -> T {
         let _turn = self.turn.lock();
-        read(Self::load(&self.folder, &self.key_file))
+        read(Self::load(&self.folder, &self.key_file, self.shared.clone()))
     }
 
     /// What RocksDB must be opened in, unless it is the default.
@@ -195,7 +212,7 @@ impl Encryption {
 
     fn convert_store(&self) -> Result<()> {
         let (keys, folder) = (self.keys.read().clone(), self.folder.join("store"));
-        keys.convert_folder(&folder, directory::list(&folder)?)
+        keys.convert_folder(&folder, directory::list(&folder)?, None)
     }
 
     /// Converts the rowgroups, beside the statements that use them.
@@ -205,7 +222,7 @@ impl Encryption {
         let held = self.keys.write();
         let (keys, names) = (held.clone(), directory::list(&folder)?);
         drop(held);
-        keys.convert_folder(&folder, names)?;
+        keys.convert_folder(&folder, names, self.shared.as_deref())?;
         FailPoint::ConvertFinish.hit()?;
         let keys = Keys { current: keys.current, ..Keys::default() };
         self.key_file.save(&self.folder, &keys)?;
@@ -214,20 +231,25 @@ impl Encryption {
     }
 
     /// Returns once the file and its name would survive a power cut.
-    pub fn write_file(&self, path: &Path, mut bytes: &[u8]) -> Result<()> {
+    pub fn write_file(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
         let keys = self.keys.read();
-        if keys.current.is_none() {
-            return directory::write_durably(path, bytes);
-        }
-        keys.write(path, |buffer| bytes.read(buffer)).map_err(file_error("write", path))?;
-        path.parent().map_or(Ok(()), directory::sync_folder)
+        let stored = as_stored(bytes, keys.current.as_ref());
+        let Some(shared) = &self.shared else { return directory::write_durably(path, &stored) };
+        let lease = shared.lease()?;
+        let pointer = Pointer::store(&*shared.objects, lease.prefix, stored)?;
+        directory::write_durably(path, &pointer.to_bytes())
+    }
+
+    /// A file's bytes as they are kept, in the data directory or on shared storage.
+    pub fn stored(&self, path: &Path) -> io::Result<StoredFile<'_>> {
+        StoredFile::open(path, self.shared.as_deref())
     }
 
     /// Reads at an offset in the clear file.
     pub fn read_file(&self, path: &Path, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         let keys = self.keys.read();
-        let file = File::open(path)?;
-        let key = if keys.is_clear() { None } else { keys.of(&file)?.0 };
+        let file = self.stored(path)?;
+        let key = if keys.is_clear() { None } else { keys.of(&file.header()?)?.0 };
         let Some(key) = key else { return file.read_exact_at(bytes, offset) };
         let offset = offset + HEADER_BYTES as u64;
         file.read_exact_at(bytes, offset).map(|()| key.apply(offset, bytes))

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use parking_lot::RwLock;
 use threescore_types::{Result, SqlError, bail, sql_error};
 
 use crate::FailPoint;
@@ -29,20 +30,7 @@ impl Directory {
 
     /// Creates nothing but the lock's file, should that be missing.
     pub fn lock_existing(root: &Path) -> Result<Self> {
-        let path = root.join("lock");
-        let lock = File::open(&path)
-            .or_else(|_| File::create(&path))
-            .map_err(file_error("open", &path))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
-            Err(TryLockError::Error(error)) => Err(file_error("lock", &path)(error)),
-            Err(TryLockError::WouldBlock) => Err(sql_error!(
-                ObjectInUse,
-                "data directory \"{}\" is in use by another server",
-                root.display()
-            )
-            .hint("Stop that server, or choose another data directory.")),
-        }
+        Ok(Self { root: root.to_owned(), _lock: lock_folder(root, "data directory")? })
     }
 
     /// Whether a first start has finished here. Fails on a format that this build cannot read.
@@ -86,6 +74,34 @@ impl Directory {
         let names = list(&self.root.join("databases"))?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
+}
+
+/// Makes the folder if need be. The lock lasts as long as the result.
+pub(crate) fn lock_folder(root: &Path, what: &str) -> Result<File> {
+    let mut builder = fs::DirBuilder::new();
+    builder.recursive(true).mode(0o700).create(root).map_err(file_error("create", root))?;
+    let path = root.join("lock");
+    let lock =
+        File::open(&path).or_else(|_| File::create(&path)).map_err(file_error("open", &path))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(file_error("lock", &path)(error)),
+        Err(TryLockError::WouldBlock) => Err(sql_error!(
+            ObjectInUse,
+            "{what} \"{}\" is in use by another server",
+            root.display()
+        )
+        .hint(format!("Stop that server, or choose another {what}."))),
+    }
+}
+
+/// Held for reading while a rowgroup file gets another name, by a link or by its folder's move.
+static RELINKING: RwLock<()> = RwLock::new(());
+
+/// Runs a search of the data directory that no file can slip past.
+pub(crate) fn without_relinking<T>(search: impl FnOnce() -> T) -> T {
+    let _held = RELINKING.write();
+    search()
 }
 
 pub(crate) fn list(folder: &Path) -> Result<Vec<String>> {
@@ -144,6 +160,7 @@ pub(crate) fn create_folder(path: &Path) -> Result<()> {
 
 /// A second name for a file that never changes. It is durable once its folder is synced.
 pub(crate) fn link(file: &Path, name: &Path) -> Result<()> {
+    let _relinking = RELINKING.read();
     fs::hard_link(file, name).map_err(file_error("link", file))
 }
 
@@ -170,6 +187,8 @@ pub(crate) fn copy(file: &Path, name: &Path) -> Result<()> {
 
 /// Returns once the new name would survive a power cut.
 pub(crate) fn move_folder(from: &Path, to: &Path) -> Result<()> {
+    let relinking = RELINKING.read();
     fs::rename(from, to).map_err(file_error("move", from))?;
+    drop(relinking);
     [to, from].into_iter().flat_map(Path::parent).try_for_each(sync_folder)
 }

@@ -107,7 +107,24 @@ impl Chunk {
         Self { picked: Some(Box::new(picked)), ..Self::new(piece, fields) }
     }
 
-    fn layout(&self) -> &Layout {
+    /// `None` if only some of its rows are picked.
+    pub(super) fn whole_block(&self) -> Option<&Block> {
+        self.picked.is_none().then_some(&self.piece.block)
+    }
+
+    pub(super) fn field(&self, column: usize) -> &Field {
+        &self.fields[column]
+    }
+
+    /// Whether the rows are older than the field.
+    pub(super) fn lacks(&self, field: &Field) -> bool {
+        match &self.piece.block {
+            Block::Stored { file, .. } => file.column_of(field).is_none(),
+            Block::Delta(block) => !block.has(field),
+        }
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
         self.picked.as_ref().map_or_else(|| self.piece.layout(), |picked| &picked.layout)
     }
 
@@ -176,6 +193,47 @@ impl Chunk {
             None => self.piece.row_id(row as u32),
         });
         Int64Array::from_iter_values(ids)
+    }
+}
+
+/// A [`Chunk`] as a scan sees it, on the control node or on a compute node.
+pub trait Scannable: Send + Sync {
+    fn rows(&self) -> usize;
+
+    fn range(&self, distribution: usize) -> Range<usize>;
+
+    fn deleted(&self) -> Option<&RoaringBitmap>;
+
+    fn bounds(&self, column: usize) -> Option<(Value, Value)>;
+
+    fn segment(&self, column: usize) -> Result<Arc<Segment>>;
+
+    fn all_row_ids(&self) -> Result<ArrayRef>;
+}
+
+impl Scannable for Chunk {
+    fn rows(&self) -> usize {
+        self.rows()
+    }
+
+    fn range(&self, distribution: usize) -> Range<usize> {
+        self.range(distribution)
+    }
+
+    fn deleted(&self) -> Option<&RoaringBitmap> {
+        self.deleted()
+    }
+
+    fn bounds(&self, column: usize) -> Option<(Value, Value)> {
+        self.bounds(column)
+    }
+
+    fn segment(&self, column: usize) -> Result<Arc<Segment>> {
+        self.segment(column)
+    }
+
+    fn all_row_ids(&self) -> Result<ArrayRef> {
+        Ok(Arc::new(self.row_ids(0..self.rows())))
     }
 }
 

@@ -18,6 +18,8 @@ use crate::format::records::{self, Bounds};
 use crate::segment::Segment;
 
 pub(crate) struct DeltaBlock {
+    /// Unique in this process.
+    pub serial: u64,
     pub layout: Layout,
     pub ids: Vec<RowId>,
     pub bytes: usize,
@@ -45,7 +47,15 @@ impl DeltaBlock {
             segment: OnceLock::new(),
             bounds: OnceLock::new(),
         });
-        Self { layout, ids, bytes, indexes: Indexes::default(), by_id, columns: columns.collect() }
+        Self {
+            serial: super::file::new_serial(),
+            layout,
+            ids,
+            bytes,
+            indexes: Indexes::default(),
+            by_id,
+            columns: columns.collect(),
+        }
     }
 
     /// The run must not be sorted.
@@ -92,6 +102,10 @@ impl DeltaBlock {
         }
         self.by_id = (0..self.ids.len() as u32).collect();
         Ok(self)
+    }
+
+    pub fn has(&self, field: &Field) -> bool {
+        self.column(field.id).is_some()
     }
 
     pub fn position(&self, row: RowId) -> Option<usize> {

@@ -42,6 +42,11 @@ pub(super) fn write_file(
     archive: bool,
     files: &Files,
 ) -> Result<Arc<RowgroupFile>> {
+    let (manifest, bytes) = encode_file(run, origin, archive)?;
+    files.create(run.id, manifest, bytes)
+}
+
+pub(super) fn encode_file(run: &Run, origin: Origin, archive: bool) -> Result<(Manifest, Vec<u8>)> {
     let mut summaries = in_parallel(run.fields.len(), |column| {
         Ok(FieldSummary::count(run.fields[column].id, run.batches(column)))
     })?;
@@ -94,7 +99,7 @@ pub(super) fn write_file(
         summary: Summary::new(run.rows(), summaries),
         origin,
     };
-    files.create(run.id, manifest, &bytes)
+    Ok((manifest, bytes))
 }
 
 fn properties(schema: &Schema, summaries: &[FieldSummary], archive: bool) -> WriterProperties {

@@ -13,22 +13,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::ArrayRef;
-use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, Length};
-use threescore_types::{Result, SqlError, SqlType, sql_error};
-use xxhash_rust::xxh3::xxh3_64;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use threescore_types::{Result, SqlError, SqlType};
 
 use super::index::Indexes;
-use super::{PageSet, RunId, heap, physical};
+use super::{PageSet, RunId, Window, damaged_file, heap, physical};
 use crate::FailPoint;
 use crate::catalog::Field;
 use crate::encryption::Encryption;
 use crate::format::directory::{self, file_error};
 use crate::format::records::{self, Extent, Manifest};
 use crate::segment::Segment;
+use crate::shared::{Pointer, SharedFile};
 use crate::store::{Counter, Store};
 
 /// Decoded columns of all databases, bounded in bytes. The key is a file's serial number, a row
@@ -51,7 +47,7 @@ impl SegmentCache {
         self.0.weighted_size()
     }
 
-    fn get_or_load(
+    pub fn get_or_load(
         &self,
         key: (u64, usize, usize),
         load: impl FnOnce() -> Result<Segment>,
@@ -75,7 +71,7 @@ impl SegmentCache {
 
 const RUN_COUNTER: u32 = 1;
 
-fn new_serial() -> u64 {
+pub(super) fn new_serial() -> u64 {
     static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
     NEXT_SERIAL.fetch_add(1, Ordering::Relaxed)
 }
@@ -162,10 +158,17 @@ impl Files {
         &self,
         run: RunId,
         manifest: Manifest,
-        bytes: &[u8],
+        bytes: Vec<u8>,
     ) -> Result<Arc<RowgroupFile>> {
         let file = self.assemble(run, manifest, None, false);
         self.encryption.write_file(&file.path, bytes)?;
+        Ok(file)
+    }
+
+    /// As `create`, for a file that a compute node has written.
+    pub fn adopt(&self, manifest: Manifest, pointer: &Pointer) -> Result<Arc<RowgroupFile>> {
+        let file = self.assemble(self.new_id()?, manifest, None, false);
+        self.encryption.adopt_file(&file.path, pointer)?;
         Ok(file)
     }
 
@@ -190,7 +193,7 @@ pub(crate) struct RowgroupFile {
     pub indexes: Indexes,
     path: PathBuf,
     /// Unlike the run, unique over all databases.
-    serial: u64,
+    pub serial: u64,
     named: AtomicBool,
     footer: OnceLock<ArrowReaderMetadata>,
     cache: SegmentCache,
@@ -255,23 +258,34 @@ impl RowgroupFile {
         }
     }
 
+    /// Its bytes as they are stored, in parts: for an encrypted database, a header and ciphertext.
+    pub fn stored(&self, part_bytes: usize) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
+        let file = self.encryption.stored(&self.path).map_err(file_error("read", &self.path))?;
+        let length = file.length().map_err(file_error("read", &self.path))? as usize;
+        Ok((0..length).step_by(part_bytes).map(move |offset| {
+            let mut bytes = vec![0; part_bytes.min(length - offset)];
+            file.read_exact_at(&mut bytes, offset as u64)
+                .map_err(file_error("read", &self.path))?;
+            Ok(bytes)
+        }))
+    }
+
+    /// `None` unless it is on shared storage.
+    pub fn shared(&self) -> Result<Option<SharedFile>> {
+        let Some(footer) = self.manifest.footer else { return Ok(None) };
+        let located = self.encryption.locate(&self.path).map_err(file_error("read", &self.path))?;
+        Ok(located.map(|(pointer, key)| SharedFile { pointer, key, footer }))
+    }
+
+    /// Moves it to shared storage, unless it is there.
+    pub fn share(&self) -> Result<()> {
+        if self.pages.is_some() { Ok(()) } else { self.encryption.share_file(&self.path) }
+    }
+
     fn read_column(&self, group: usize, column: usize) -> Result<ArrayRef> {
-        let footer = self.footer()?;
-        let manifest = &self.manifest.groups[group];
-        let projection = ProjectionMask::leaves(footer.parquet_schema(), [column]);
+        let (footer, manifest) = (self.footer()?, &self.manifest.groups[group]);
         let bytes = self.read(manifest.columns[column].0)?;
-        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer.clone())
-            .with_row_groups(vec![group])
-            .with_projection(projection)
-            .with_batch_size(manifest.layout.rows())
-            .build()
-            .map_err(|error| self.damaged(error))?;
-        match batches.next().transpose().map_err(|error| self.damaged(error))? {
-            Some(batch) if batch.num_rows() == manifest.layout.rows() => {
-                Ok(batch.column(0).clone())
-            }
-            _ => Err(self.damaged("A column has fewer rows than were written.")),
-        }
+        bytes.column(footer, group, column, manifest.layout.rows()).map_err(|it| self.damaged(it))
     }
 
     fn footer(&self) -> Result<&ArrowReaderMetadata> {
@@ -279,8 +293,7 @@ impl RowgroupFile {
             return Ok(footer);
         }
         let extent = self.manifest.footer.ok_or_else(|| records::damaged("rowgroup manifest"))?;
-        let footer = ArrowReaderMetadata::load(&self.read(extent)?, Default::default())
-            .map_err(|error| self.damaged(error))?;
+        let footer = self.read(extent)?.footer().map_err(|error| self.damaged(error))?;
         Ok(self.footer.get_or_init(|| footer))
     }
 
@@ -295,18 +308,11 @@ impl RowgroupFile {
             }
             other => other.map_err(file_error("read", &self.path))?,
         }
-        if xxh3_64(&bytes) != extent.checksum {
-            let Extent { length, offset, .. } = extent;
-            let cause = format!("The {length} bytes at offset {offset} fail their checksum.");
-            return Err(self.damaged(cause));
-        }
-        Ok(Window { offset: extent.offset, bytes: bytes.into() })
+        Window::checked(extent, bytes).map_err(|cause| self.damaged(cause))
     }
 
     fn damaged(&self, cause: impl Display) -> SqlError {
-        sql_error!(DataCorrupted, "rowgroup file \"{}\" is damaged", self.path.display())
-            .detail(cause.to_string())
-            .hint("Restore the file from a backup, or truncate the table and load it again.")
+        damaged_file(self.path.display(), cause)
     }
 }
 
@@ -330,38 +336,5 @@ impl Drop for RowgroupFile {
         {
             tracing::warn!("could not remove {}: {error}", self.path.display());
         }
-    }
-}
-
-/// Checked bytes of a file, addressed as in the whole file.
-struct Window {
-    offset: u64,
-    bytes: Bytes,
-}
-
-impl Window {
-    fn tail(&self, start: u64, length_min: usize) -> Result<Bytes, ParquetError> {
-        match start.checked_sub(self.offset).map(|start| start as usize) {
-            Some(start) if start + length_min <= self.bytes.len() => Ok(self.bytes.slice(start..)),
-            _ => Err(ParquetError::EOF("a page lies outside its column".into())),
-        }
-    }
-}
-
-impl Length for Window {
-    fn len(&self) -> u64 {
-        self.offset + self.bytes.len() as u64
-    }
-}
-
-impl ChunkReader for Window {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(self.tail(start, 0)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.tail(start, length)?.slice(..length))
     }
 }

@@ -7,12 +7,21 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
 use arrow::compute::interleave;
 use arrow::datatypes::{ByteViewType, DataType};
+use threescore_resources::heap;
 use threescore_types::{DISTRIBUTIONS, Result, Value};
 
 use super::{KeyColumn, Keys, Layout, ROWGROUP_ROWS_MAX, RUN_ROWS_MAX, RunId};
 use crate::catalog::{Distribution, Field, Table};
 use crate::format::hash;
 
+/// A load of wide rows bypasses the deltastore at this size, however few they are.
+pub(crate) const DELTA_LOAD_BYTES_MAX: usize = 4 << 20;
+/// However short of memory, a load is cut no smaller.
+const LOAD_BYTES_MIN: usize = 8 << 20;
+/// Fewer rows of a large load than this are not worth a partition's file.
+pub(crate) const STRAY_ROWS_MAX: usize = 1024;
+const RUN_BYTES_MIN: u64 = 16 << 20;
+const RUN_BYTES_MAX: u64 = 256 << 20;
 /// Round robin keeps a smaller load whole, and moves on after this many rows.
 const DEAL_ROWS: usize = 1024;
 /// Distributions share a row group until it has this many rows.
@@ -24,6 +33,11 @@ const SLAB_ROWS_MIN: usize = 4096;
 const HASHED_SLAB_ROWS_MIN: usize = 16_384;
 /// What an array costs beside its values.
 const ARRAY_OVERHEAD_BYTES: usize = 192;
+
+/// The most that one load takes in memory.
+pub(crate) fn run_bytes_max(segment_cache_bytes: u64) -> usize {
+    (segment_cache_bytes / 8).clamp(RUN_BYTES_MIN, RUN_BYTES_MAX) as usize
+}
 
 /// Rows in the order in which they arrived.
 #[derive(Default)]
@@ -78,6 +92,17 @@ impl Load {
     /// A larger batch is taken in parts, so that a load does not overshoot its size by much.
     pub const PART_ROWS_MAX: usize = 65_536;
     pub const ROWS_MAX: usize = RUN_ROWS_MAX - Self::PART_ROWS_MAX;
+
+    /// A writer has two loads in memory: the one being filled, and the one being stored.
+    pub fn bytes_max(allowed_bytes: usize, run_bytes_max: usize) -> usize {
+        let allowed = if heap::is_strained() { 0 } else { allowed_bytes / 2 };
+        allowed.max(LOAD_BYTES_MIN).min(run_bytes_max)
+    }
+
+    pub fn into_batches(self) -> Vec<Vec<ArrayRef>> {
+        let batch = |batch: usize| self.columns.iter().map(|it| it[batch].clone()).collect();
+        (0..self.batch_rows.len()).map(batch).collect()
+    }
 
     pub fn is_full(&self, bytes_max: usize) -> bool {
         self.rows > Self::ROWS_MAX || (self.rows > 0 && self.bytes >= bytes_max)

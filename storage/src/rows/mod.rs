@@ -14,6 +14,7 @@
 
 mod build;
 mod chunk;
+mod consignment;
 mod contents;
 mod delta;
 mod encode;
@@ -23,12 +24,14 @@ mod index;
 mod keys;
 mod load;
 mod pages;
-mod physical;
+pub(crate) mod physical;
 mod rowgroups;
 mod share;
+mod shipment;
 mod source;
 mod statistics;
 mod verify;
+mod window;
 
 use std::ops::Range;
 
@@ -37,20 +40,23 @@ use serde::{Deserialize, Serialize};
 use threescore_types::DISTRIBUTIONS;
 
 pub(crate) use build::Destination;
-pub use chunk::Chunk;
 pub(crate) use chunk::{Block, Piece};
+pub use chunk::{Chunk, Scannable};
+pub use consignment::{ConsignedRun, Consignment, Delivery, NodeWriter};
 pub(crate) use contents::{Contents, StoredRun};
 pub(crate) use delta::DeltaBlock;
 pub(crate) use file::{Files, RowgroupFile, SegmentCache};
 pub use index::KeyRange;
 pub(crate) use index::{Index, IndexedFields, indexed_fields};
 pub(crate) use keys::{KeyColumn, Keys};
-pub(crate) use load::{Deal, Load, Run};
+pub(crate) use load::{DELTA_LOAD_BYTES_MAX, Deal, Load, Run, STRAY_ROWS_MAX, run_bytes_max};
 pub(crate) use pages::PageSet;
 pub use rowgroups::{ROWGROUP_ROWS_MAX, Rowgroup, RowgroupState, SegmentInfo, Usage};
+pub use shipment::{Pull, Shipment};
 pub(crate) use source::Source;
 pub(crate) use statistics::Summary;
 pub use statistics::{ColumnStatistics, TableStatistics};
+pub(crate) use window::{Window, damaged_file};
 
 pub(crate) use verify::Verifier;
 

@@ -33,7 +33,7 @@ pub(super) fn wrap(array: ArrayRef) -> ArrayRef {
     Arc::new(builder.finish())
 }
 
-pub(super) fn unwrap(array: ArrayRef, ty: &SqlType) -> Result<ArrayRef> {
+pub(crate) fn unwrap(array: ArrayRef, ty: &SqlType) -> Result<ArrayRef> {
     if !is_wrapped(&ty.arrow()) {
         return Ok(array);
     }

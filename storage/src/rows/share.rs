@@ -3,15 +3,13 @@
 //! A Parquet file is not copied: it gets a second name, and the file system frees it with its last.
 //! Pages and the deltastore are copied. Indexes are left for the tuple mover to build.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use threescore_types::Result;
 
 use super::{Contents, DeltaBlock, Files, PageSet, RowgroupFile, StoredRun};
-use crate::backup::open_stored;
 use crate::catalog::Field;
-use crate::format::directory::{self, file_error};
+use crate::format::directory;
 use crate::transaction::Interrupt;
 
 impl Files {
@@ -63,9 +61,7 @@ impl Files {
             return directory::link(original.path(), file.path()).map(|()| file);
         }
         // A restore point from before the database's key changed.
-        let mut stored = Vec::new();
-        (open_stored(original)?.read_to_end(&mut stored))
-            .map_err(file_error("read", original.path()))?;
-        self.create(run, manifest, home.encryption.settled()?.decrypt(&mut stored)?)
+        let mut stored = original.stored(usize::MAX)?.next().transpose()?.unwrap_or_default();
+        self.create(run, manifest, home.encryption.settled()?.decrypt(&mut stored)?.to_vec())
     }
 }

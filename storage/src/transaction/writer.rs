@@ -10,24 +10,17 @@ use std::thread::{self, JoinHandle};
 use arrow::array::{ArrayRef, RecordBatch};
 use hashbrown::HashSet;
 use threescore_resources::cpu::{self, Niceness, Share};
-use threescore_resources::heap;
 use threescore_types::{Result, SqlError};
 
 use super::keys::{KeyGuard, KeyHolder};
 use super::{LockMode, Transaction};
 use crate::catalog::{Key, Table};
-use crate::format::records::Cause;
+use crate::format::records::{self, Cause};
 use crate::rows::{
-    DELTA_ROWS_MAX, Deal, DeltaBlock, Destination, Files, Load, RowgroupFile, RunId, StoredRun,
-    run_of,
+    ConsignedRun, Consignment, DELTA_LOAD_BYTES_MAX, DELTA_ROWS_MAX, Deal, DeltaBlock, Destination,
+    Files, Load, RowgroupFile, RunId, STRAY_ROWS_MAX, Source, StoredRun, run_of,
 };
-
-/// A load of wide rows bypasses the deltastore at this size, however few they are.
-const DELTA_LOAD_BYTES_MAX: usize = 4 << 20;
-/// However short of memory, a load is cut no smaller.
-const LOAD_BYTES_MIN: usize = 8 << 20;
-/// Fewer rows of a large load than this are not worth a partition's file.
-const STRAY_ROWS_MAX: usize = 1024;
+use crate::shared::Lease;
 
 /// Batches have all the table's columns, in order. The names in their schema do not matter.
 pub struct Writer {
@@ -40,6 +33,7 @@ pub struct Writer {
     runs: HashSet<RunId>,
     encoding: Option<JoinHandle<Result<WrittenParts>>>,
     duplicate_row: Option<usize>,
+    lease: Option<Lease>,
 }
 
 /// Each with the place of its partition.
@@ -74,6 +68,7 @@ impl Transaction {
             runs: HashSet::new(),
             encoding: None,
             duplicate_row: None,
+            lease: None,
         })
     }
 }
@@ -94,10 +89,39 @@ impl Writer {
         Ok(())
     }
 
-    /// A load has two in memory: the one being filled, and the one being stored.
     fn load_bytes_max(&self) -> usize {
-        let allowed = if heap::is_strained() { 0 } else { self.allowed_bytes / 2 };
-        allowed.max(LOAD_BYTES_MIN).min(self.transaction.database().run_bytes_max)
+        Load::bytes_max(self.allowed_bytes, self.transaction.database().run_bytes_max)
+    }
+
+    /// Lets compute nodes write files for the table, unless only the control node can.
+    pub fn consign(&mut self) -> Result<Option<Consignment>> {
+        let table = &self.table;
+        if !table.storage.is_columnstore() || !self.guards.is_empty() || table.columns.is_empty() {
+            return Ok(None);
+        }
+        let Some((lease, key)) = self.transaction.database().files.encryption.lease()? else {
+            return Ok(None);
+        };
+        let prefix = self.lease.insert(lease).prefix;
+        Ok(Some(Consignment { table: records::to_json(table)?, prefix, key }))
+    }
+
+    /// Takes the files that the nodes have written, and counts their rows.
+    pub fn adopt(&mut self, runs: Vec<ConsignedRun>) -> Result<u64> {
+        let (files, mut rows) = (self.transaction.database().files.clone(), 0);
+        for ConsignedRun { partition, pointer, manifest } in runs {
+            rows += manifest.summary.rows;
+            let run = StoredRun::new(files.adopt(manifest, &pointer)?, |_| None);
+            for (_, columns) in self.table.lookup_indexes() {
+                Source::Run(&run).index(
+                    self.table.partitions[partition].fields(),
+                    &columns,
+                    &files,
+                )?;
+            }
+            self.stage(vec![(partition, Written::Stored(run.file))])?;
+        }
+        Ok(rows)
     }
 
     /// The row of the last batch that broke a key.

@@ -24,7 +24,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use futures::{StreamExt, future, stream};
-use threescore_tests::{Oracle, Server};
+use threescore_tests::{Cluster, Oracle, Server, setting};
 
 use self::data::{LAYOUTS, SmallRows};
 use self::generator::Generator;
@@ -37,19 +37,23 @@ const STATEMENTS_PER_DATA_SET: usize = 1000;
 const DIFFERENCES_MAX: usize = 30;
 const DIFFERENCES_SHOWN: usize = 8;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name)
-        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
+#[tokio::test]
+async fn generated_queries_get_the_answers_of_postgresql() {
+    let (oracle, server) = (Oracle::start(), Server::start());
+    compare(&Rig::new(&oracle, &server).await).await;
 }
 
 #[tokio::test]
-async fn generated_queries_get_the_answers_of_postgresql() {
+async fn they_get_the_same_on_three_compute_nodes() {
+    let (oracle, cluster) = (Oracle::start(), Cluster::start().await);
+    compare(&Rig::new(&oracle, &cluster.server).await).await;
+}
+
+async fn compare(rig: &Rig) {
     let seed = setting("THREESCORE_SEED", DEFAULT_SEED);
     let wanted = setting("THREESCORE_QUERIES", DEFAULT_QUERIES);
     let large = setting("THREESCORE_LARGE_PER_THOUSAND", DEFAULT_LARGE_PER_THOUSAND);
-    let (oracle, server) = (Oracle::start(), Server::start());
     let large_share = large as f64 / 1000.0;
-    let rig = &Rig::new(&oracle, &server).await;
     let mut generator = Generator::new(seed);
     let (mut compared, mut refused) = (0, BTreeMap::<String, u64>::new());
     let (mut differences, mut script) = (Vec::new(), String::new());

@@ -56,10 +56,11 @@ struct Run {
 }
 
 impl Run {
-    fn new(seed: u64, template: Option<&Server>) -> Self {
+    fn new(seed: u64, template: Option<&Server>, is_shared: bool) -> Self {
         let (server, mut random) = (Server::unstarted(CONFIG), StdRng::seed_from_u64(seed));
         template.inspect(|template| copy_folder(template.folder(), server.folder()));
-        let backup = allow_backups(&server, CONFIG);
+        let cluster = if is_shared { server.share_storage() } else { String::new() };
+        let backup = allow_backups(&server, &format!("{CONFIG}{cluster}"));
         let worker = |number| Worker::new(number, random.random(), seed as usize + number, &backup);
         let workers = (0..WORKERS).map(worker).collect();
         Self { disk: Disk::of(&server), server, workers, random }
@@ -217,7 +218,7 @@ async fn seeded_runs_keep_every_commit_and_nothing_else() {
     let mut unreached: BTreeSet<_> = points.iter().collect();
     for seed in first..first + runs {
         let mut context = Context(format!("THREESCORE_SEED={seed} THREESCORE_RUNS=1"));
-        let mut run = Run::new(seed, Some(&template).filter(|_| seed % 20 != 0));
+        let mut run = Run::new(seed, Some(&template).filter(|_| seed % 20 != 0), seed % 5 == 3);
         loop {
             let fault = run.random_fault(&points);
             // What a mere crash leaves unsynced is still there for the next power cut to take.
@@ -261,7 +262,11 @@ async fn strike_each_point(action: &'static str) {
     for point in fail_points() {
         let _context = Context(format!("{FAIL_POINT}={point}:{action}:1"));
         let is_of_first_start = point == "FormatRename";
-        let mut run = Run::new(0, Some(&template).filter(|_| !is_of_first_start));
+        let mut run = Run::new(
+            0,
+            Some(&template).filter(|_| !is_of_first_start),
+            point.starts_with("Shared"),
+        );
         let clients = run.tour(Some(&Fault::Point(point.clone(), action, 1))).await;
         let reached = format!("reached the fail point {point}");
         if let Some(clients) = clients {
@@ -293,7 +298,7 @@ async fn a_missing_sync_is_noticed() {
     let of_commits = [".log\n", ".parquet\n", "/rowgroups\n", "/databases\n"];
     let of_copies = ["/restore-points\n", "/point.new\n", "/pieces\n", "/backup.index.new\n"];
     for part in [None].into_iter().chain(of_commits.into_iter().chain(of_copies).map(Some)) {
-        let mut run = Run::new(0, Some(&template));
+        let mut run = Run::new(0, Some(&template), false);
         part.inspect(|part| run.disk.fail(DiskFault::IgnoredSync, part));
         let clients = run.start(None).await.unwrap();
         use Action::{Backup, Create, CreateDatabase, Insert, Rebuild, TakePoint};

@@ -8,7 +8,7 @@ mod workload;
 
 use std::process::Command;
 
-use threescore_tests::{Server, binary};
+use threescore_tests::{Server, binary, setting};
 
 /// The usual password, hashed once and not 4,096 times, which would be most of a short run's work.
 const QUICK_LOGIN: &str = "ALTER ROLE admin PASSWORD 'SCRAM-SHA-256$1:MDEyMzQ1Njc4OWFiY2RlZg==$\
@@ -21,10 +21,6 @@ fn allow_backups(server: &Server, config: &str) -> String {
     let config = format!("external.allowed_dirs = [{folder:?}]\n{config}");
     std::fs::write(server.folder().join("threescore.toml"), config).unwrap();
     format!("URL = 'file://{}/newest'", folder.display())
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
 
 /// Whether `threescore check` passes, and all that it prints.

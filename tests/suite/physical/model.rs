@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use threescore_tests::{Client, Server, describe};
+use threescore_tests::{Client, Server, describe, setting};
 use tokio_postgres::Error;
 use tokio_postgres::error::SqlState;
 
@@ -167,10 +167,6 @@ impl Worker {
         );
         self.committed = found;
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
 
 async fn run(design: &str) {

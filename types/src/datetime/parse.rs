@@ -15,7 +15,7 @@ use crate::{Result, SqlError, TextStyle, sql_error};
 const OFFSET_HOURS_MAX: i64 = 15;
 
 /// Which field comes first in a date that does not show it, such as `01/02/03`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Serialize, serde::Deserialize)]
 pub enum DateOrder {
     #[default]
     MonthFirst,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use serde::{Deserialize, Serialize};
 
 use super::calendar::CYCLE_DAYS;
 use super::{MICROS_PER_SECOND, check_timestamp, format_offset, is_finite_timestamp};
@@ -28,7 +29,8 @@ const ABBREVIATIONS: &[(&str, i32)] = &[
 /// The daylight rule of a POSIX zone that states none: that of the United States.
 const DEFAULT_POSIX_RULE: &str = ",M3.2.0,M11.1.0";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "(Arc<str>, Option<i32>)", try_from = "(Arc<str>, Option<i32>)")]
 pub struct Zone {
     name: Arc<str>,
     rules: TimeZone,
@@ -39,6 +41,21 @@ pub struct Zone {
 impl Default for Zone {
     fn default() -> Self {
         Self { name: "UTC".into(), rules: TimeZone::UTC, fixed: Some(0) }
+    }
+}
+
+impl From<Zone> for (Arc<str>, Option<i32>) {
+    fn from(zone: Zone) -> Self {
+        (zone.name, zone.fixed)
+    }
+}
+
+impl TryFrom<(Arc<str>, Option<i32>)> for Zone {
+    type Error = SqlError;
+
+    fn try_from((name, fixed): (Arc<str>, Option<i32>)) -> Result<Self> {
+        let zone = fixed.and_then(Self::fixed).filter(|zone| zone.name == name);
+        zone.map_or_else(|| Self::parse(&name), Ok)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::scope::{ScopeColumn, ScopeItem};
 /// A value as a set of one row.
 fn single_row(name: &str, ty: SqlType) -> Arc<SetFunction> {
     Arc::new(SetFunction {
+        written: None,
         name: name.to_owned(),
         arguments: vec![ty.clone()],
         columns: vec![RecordField { name: name.to_owned(), ty }],

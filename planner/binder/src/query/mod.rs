@@ -14,7 +14,8 @@ mod traversal;
 mod values;
 mod with;
 
-use threescore_plan::{ColumnId, Expr, Node, Plan, SortKey};
+pub(crate) use threescore_plan::build::one_row;
+use threescore_plan::{ColumnId, Expr, Node, Plan, SortKey, build};
 use threescore_syntax::ast::{self, SetExpr};
 use threescore_types::{Result, SqlError, bail, sql_error};
 
@@ -132,17 +133,9 @@ pub(crate) fn foreign_syntax() -> SqlError {
     sql_error!(SyntaxError, "syntax error: the query has a clause of another SQL dialect")
 }
 
-pub(crate) fn one_row() -> Plan {
-    Node::Values { columns: Vec::new(), rows: vec![Vec::new()] }.into()
-}
-
 /// A plan with more columns.
 pub(crate) fn extend(input: Plan, added: Vec<(ColumnId, Expr)>) -> Plan {
-    if added.is_empty() {
-        return input;
-    }
-    let kept = input.output().into_iter().map(|id| (id, Expr::Column(id)));
-    Node::Project { columns: kept.chain(added).collect(), input }.into()
+    if added.is_empty() { input } else { build::extend(input, added) }
 }
 
 pub(crate) fn filter(input: Plan, condition: Expr) -> Plan {

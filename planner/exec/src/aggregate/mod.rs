@@ -1,7 +1,8 @@
 //! GROUP BY, in one of three ways.
 //!
 //! - Where no group spans partitions, each partition is aggregated alone.
-//! - With few groups, each lane aggregates what it reads, and one merges the results.
+//! - With few groups, each lane aggregates what it reads, and one merges the results. Several
+//!   hosts each do so, and then the first merges their states.
 //! - With many, rows are shuffled on the keys, after [`Absorb`] has made them fewer.
 
 mod absorb;
@@ -14,12 +15,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
 use threescore_functions::AggregateFunction;
 use threescore_types::{Result, SqlType};
 
+use crate::distributed::Exchange;
 use crate::eval::{Evaluator, Projection};
 use crate::lanes;
-use crate::movement::Dealt;
 use crate::spill::{Buckets, Depth, Stash};
 use crate::step::{self, BatchStream, Operator, Run, Step};
 pub use absorb::Absorb;
@@ -64,7 +66,9 @@ pub struct Aggregate {
     pub input: Step,
     pub is_partitioned: bool,
     /// The states of the rows that never reached the shuffle below.
-    pub absorbed: Option<Arc<Dealt>>,
+    pub absorbed: Option<Arc<Exchange>>,
+    /// Whether it is one host's part, for [`MergeStates`].
+    pub yields_states: bool,
     pub grouping: Arc<Grouping>,
 }
 
@@ -86,12 +90,26 @@ impl Operator for Aggregate {
             for part in parts {
                 whole.take_in(part)?;
             }
-            for states in self.absorbed.iter().flat_map(|absorbed| absorbed.take(partition)) {
-                let states = states?;
-                self.input.report.metrics.rows.fetch_add(states.num_rows() as u64, Relaxed);
-                whole.merge(&states)?;
+            if let Some(absorbed) = &self.absorbed {
+                let mut absorbed = Arc::clone(absorbed).stream(partition);
+                while let Some(states) = absorbed.try_next().await? {
+                    self.input.report.metrics.rows.fetch_add(states.num_rows() as u64, Relaxed);
+                    whole.merge(&states)?;
+                }
             }
-            whole.finish()
+            if self.yields_states { whole.into_states() } else { whole.finish() }
         })
+    }
+}
+
+pub struct MergeStates {
+    pub states: Arc<Exchange>,
+    pub grouping: Arc<Grouping>,
+}
+
+impl Operator for MergeStates {
+    fn stream(self: Arc<Self>, _: usize) -> BatchStream {
+        let states = self.grouping.run.paced(Arc::clone(&self.states).stream(0));
+        table::merged(Arc::clone(&self.grouping), states, Depth::default())
     }
 }

@@ -9,7 +9,7 @@ use threescore_types::Result;
 
 use super::{Grouping, Groups};
 use crate::batch;
-use crate::spill::{Buckets, Depth, Pile, Stash, read_pile};
+use crate::spill::{Buckets, Depth, Stash, read_pile};
 use crate::step::{self, BatchStream};
 
 pub struct Table {
@@ -63,6 +63,14 @@ impl Table {
         self.overflow.put(&states, &states.columns()[..self.grouping.keys])
     }
 
+    /// A group may come more than once.
+    pub fn into_states(self) -> Result<BatchStream> {
+        let spilled = self.overflow.take().into_iter().flatten().collect();
+        let held = (self.count() > 0).then(|| self.groups.states()).transpose()?;
+        let held = step::from_iter(held.into_iter().flat_map(batch::split));
+        Ok(held.chain(read_pile(spilled, &self.grouping.run)).boxed())
+    }
+
     pub fn finish(mut self) -> Result<BatchStream> {
         if self.overflow.is_empty() {
             return Ok(step::from_iter(batch::split(self.groups.finish()?)));
@@ -70,15 +78,16 @@ impl Table {
         self.spill()?;
         let piles = self.overflow.take().into_iter().filter(|pile| !pile.is_empty());
         let (grouping, depth) = (self.grouping, self.depth.deeper());
-        Ok(stream::iter(piles).flat_map(move |pile| merged(grouping.clone(), pile, depth)).boxed())
+        let merge = move |pile| merged(grouping.clone(), read_pile(pile, &grouping.run), depth);
+        Ok(stream::iter(piles).flat_map(merge).boxed())
     }
 }
 
-fn merged(grouping: Arc<Grouping>, pile: Pile, depth: Depth) -> BatchStream {
+/// The results, from states.
+pub fn merged(grouping: Arc<Grouping>, mut input: BatchStream, depth: Depth) -> BatchStream {
     step::after(async move {
         let overflow = Arc::new(Buckets::new(&Stash::new(&grouping.run), depth));
         let mut table = Table::new(&grouping, &overflow, depth)?;
-        let mut input = read_pile(pile, &grouping.run);
         while let Some(states) = input.try_next().await? {
             table.merge(&states)?;
         }

@@ -107,9 +107,10 @@ impl Division {
         let mut joined = self.join_buckets(&lanes::map_partitions(probe, divide).await?);
         let mut piles: Vec<Pile> = (0..probe.partitions).map(|_| Pile::new()).collect();
         let stash = Stash::new(&self.join.run);
-        while let Some((partition, rows)) = joined.try_next().await? {
+        let partitions = probe.own_partitions();
+        while let Some((place, rows)) = joined.try_next().await? {
             if rows.num_rows() > 0 {
-                piles[partition].push(stash.put(rows)?);
+                piles[partitions[place]].push(stash.put(rows)?);
             }
         }
         Ok(piles)

@@ -161,7 +161,7 @@ impl HashJoin {
     pub fn shared(spec: Spec, build: Step, probe: Step) -> Self {
         let spec = Arc::new(spec);
         let table = Once::new(shared_table(spec.clone(), build, probe.clone()));
-        let partitions_left = Arc::new(AtomicUsize::new(probe.partitions));
+        let partitions_left = Arc::new(AtomicUsize::new(probe.own_partitions().len()));
         Self { spec, probe, tables: Tables::Shared { table, partitions_left } }
     }
 }

@@ -48,8 +48,7 @@ impl Lowering {
         let label = Label::new(format!("External Scan on {}", scan.name))
             .with("Files Read", Detail::Text(description));
         let operator = FileLanes { lanes: Mutex::new(lanes), schema: schema.clone() };
-        let step =
-            self.step(operator, Shape { label, rows, schema, partitions, inputs: Vec::new() });
+        let step = self.step(operator, Shape { partitions, ..self.leaf(label, rows, schema) });
         let placement = if partitions == 1 { Placement::Single } else { Placement::Spread };
         Ok(Lowered { step, layout, placement, origins: Vec::new() })
     }

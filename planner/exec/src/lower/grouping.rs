@@ -7,13 +7,17 @@ use threescore_plan::{
 };
 use threescore_types::Result;
 
-use super::placement::{Origin, Placement, moved, renamed_origins, underlying_column};
+use super::moves::gathered;
+use super::placement::{Origin, Placement, renamed_origins, underlying_column};
+use super::residence::is_scattered;
 use super::simple::{copies_in, direction};
 use super::{Lowered, Lowering, PARTITION_ROWS_MIN, Shape, also_reading};
-use crate::aggregate::{Absorb, Aggregate, Call, CallInputs, Grouping};
+use crate::aggregate::{Absorb, Aggregate, Call, CallInputs, Grouping, MergeStates};
+use crate::distributed::Exchange;
 use crate::eval::Projection;
 use crate::explain::{Detail, Label};
 use crate::movement::Dealt;
+use crate::step::Step;
 use crate::windowing::{self, Window};
 
 /// Up to this many groups in all lanes together, one lane merges them. Past it they are shuffled,
@@ -44,21 +48,16 @@ impl Lowering {
         let filters = aggregates.iter().filter_map(|(_, call)| call.filter.as_ref());
         let read = also_reading(&ColumnSet::new(), keys.iter().chain(call_inputs).chain(filters));
         let mut input = self.lower(input, &read)?;
+        input.step = self.pinned(input.step);
         let layout: Vec<ColumnId> =
             groups.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id)).collect();
         let grouping = Arc::new(self.grouping(&keys, &aggregates, &input, &layout)?);
         let mut is_partitioned = input.placement.keeps_together(keys.iter());
         let mut absorbed = None;
         let can_shuffle = !keys.is_empty() && !keys.iter().any(Expr::is_volatile);
-        if !is_partitioned && can_shuffle && rows * self.run.threads as f64 > MERGED_GROUPS_MAX {
+        if !is_partitioned && can_shuffle && rows * self.lanes as f64 > MERGED_GROUPS_MAX {
             if grouping.reduces() {
-                let types = keys.iter().map(|key| key.ty(&self.columns)).collect();
-                let states = Arc::new(Dealt::new(types, self.hashed_partitions, &self.run));
-                let absorb = Absorb::new(&input.step, grouping.clone(), states.clone());
-                let shape = Shape::like(&input.step, Label::hidden());
-                let shape = Shape { partitions: absorb.lanes(), ..shape };
-                input.step = self.step(absorb, shape);
-                absorbed = Some(states);
+                absorbed = Some(self.absorb(&mut input.step, &keys, &grouping));
             }
             input = self.shuffle(input, keys.clone())?;
             is_partitioned = true;
@@ -66,25 +65,43 @@ impl Lowering {
 
         let copies = copies_in(&groups);
         let origins = below_grouping(renamed_origins(&input.origins, &copies));
-        let (title, partitions, placement, origins) = match input.placement {
-            Placement::Hashed(_) if is_partitioned => (
-                "Aggregate in each distribution",
-                input.step.partitions,
-                input.placement.renamed(&copies),
-                origins,
-            ),
-            _ if is_partitioned => ("Aggregate", 1, Placement::Single, origins),
-            _ => ("Aggregate of partial results", 1, Placement::Single, moved(origins)),
+        let source = input.step;
+        let (title, placement, origins) = match input.placement {
+            Placement::Hashed(_) if is_partitioned => {
+                ("Aggregate in each distribution", input.placement.renamed(&copies), origins)
+            }
+            _ if is_partitioned => ("Aggregate", Placement::Single, origins),
+            _ => ("Aggregate of partial results", Placement::Single, gathered(origins, &source)),
         };
         let label = Label::new(title).with("Group Key", Detail::List(keys));
-        let shape = Shape {
-            rows,
-            partitions,
-            schema: self.schema(&layout),
-            ..Shape::like(&input.step, label)
+        let shape = match placement {
+            Placement::Single => self.in_one(&source, label),
+            _ => Shape::like(&source, label),
         };
-        let operator = Aggregate { input: input.step, is_partitioned, absorbed, grouping };
-        Ok(Lowered { step: self.step(operator, shape), layout, placement, origins })
+        let shape = Shape { rows, schema: self.schema(&layout), ..shape };
+        let yields_states = !is_partitioned && is_scattered(&source);
+        let (input, own) = (source.clone(), grouping.clone());
+        let operator = Aggregate { input, is_partitioned, absorbed, yields_states, grouping: own };
+        let step = if yields_states {
+            let states = Arc::new(self.exchange(Arc::new(operator), &source));
+            self.step(MergeStates { states, grouping }, shape)
+        } else {
+            self.step(operator, shape)
+        };
+        Ok(Lowered { step, layout, placement, origins })
+    }
+
+    /// Puts an [`Absorb`] above the step, and gives the states that it makes.
+    fn absorb(&self, step: &mut Step, keys: &[Expr], grouping: &Arc<Grouping>) -> Arc<Exchange> {
+        let types = keys.iter().map(|key| key.ty(&self.columns)).collect();
+        let states = Arc::new(Dealt::new(types, self.hashed_partitions, &self.run));
+        let absorb = Absorb::new(step, grouping.clone(), states.clone());
+        let (mut shape, lanes) = (Shape::like(step, Label::hidden()), absorb.lanes());
+        // Each host numbers its own lanes.
+        shape.partitions = lanes;
+        shape.residence.iter_mut().for_each(|it| it.partitions = (0..lanes).collect());
+        *step = self.step(absorb, shape);
+        Arc::new(self.exchange(states, step))
     }
 
     fn grouping(

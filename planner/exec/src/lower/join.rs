@@ -7,6 +7,7 @@ use threescore_storage::{distributes_alike, with_integer_type};
 use threescore_types::{Result, SqlError};
 
 use super::placement::{KeyPart, Origin, Placement, moved, renamed_origins, underlying_column};
+use super::residence::is_scattered;
 use super::{Lowered, Lowering, Shape, also_reading};
 use crate::eval::{Predicates, Projection};
 use crate::explain::{Detail, Label};
@@ -158,7 +159,7 @@ impl Lowering {
         }
         let left = if builds_left { Side::Build } else { Side::Probe };
         let yields = yields_of(&kind, left, is_in);
-        let (sides, is_partitioned) = self.bring_together(sides, &keys, !is_in)?;
+        let (sides, is_partitioned) = self.bring_together(sides, &keys, yields, !is_in)?;
 
         let mut layout: Vec<ColumnId> = match yields {
             Yield::Pairs { .. } => sides.iter().flat_map(|side| side.keep(needed).0).collect(),
@@ -205,56 +206,50 @@ impl Lowering {
         &self,
         sides: [Lowered; 2],
         keys: &[Key],
+        yields: Yield,
         may_partition: bool,
     ) -> Result<([Lowered; 2], bool)> {
-        if may_partition && are_colocated(&sides, keys) && !should_filter_first(&sides, keys) {
+        // Hosts that shared a hashed side would each yield the rows that they had not matched.
+        let may_share = !(yields.ends_with_build() && is_scattered(&sides[PROBE].step));
+        let prefers_sharing = may_share && should_filter_first(&sides, keys);
+        if may_partition && are_colocated(&sides, keys) && !prefers_sharing {
             return Ok((sides, true));
         }
-        let [probe, build] = sides;
-        let is_single =
-            |side: &Lowered| matches!(side.placement, Placement::Single | Placement::Sorted);
-        if matches!(build.placement, Placement::Replicated) || is_single(&probe) {
-            return Ok((
-                [
-                    probe,
-                    if matches!(build.placement, Placement::Replicated) {
-                        build
-                    } else {
-                        self.gather(build)
-                    },
-                ],
-                false,
-            ));
+        let [mut probe, build] = sides;
+        if may_share && matches!(build.placement, Placement::Replicated) {
+            return Ok(([probe, build], false));
         }
-        if may_partition && !keys.is_empty() && build.rows() > BROADCAST_ROWS_MAX {
+        probe.step = self.pinned(probe.step);
+        if matches!(probe.placement, Placement::Single | Placement::Sorted) {
+            return Ok(([probe, self.gather(build)], false));
+        }
+        if may_partition && !keys.is_empty() && (!may_share || build.rows() > BROADCAST_ROWS_MAX) {
             if let Some(shuffle_keys) = self.keys_to_meet(&probe, PROBE, keys) {
                 return Ok(([probe, self.shuffle(build, shuffle_keys)?], true));
             }
-            if build.rows() > SHARED_TABLE_ROWS_MAX {
+            let moves_less = probe.rows() + build.rows() < build.rows() * self.hosts() as f64;
+            if !may_share || moves_less || build.rows() > SHARED_TABLE_ROWS_MAX {
                 if let Some(shuffle_keys) = self.keys_to_meet(&build, BUILD, keys) {
                     return Ok(([self.shuffle(probe, shuffle_keys)?, build], true));
                 }
-                let keys_of = |side: usize| {
-                    keys.iter().map(|key| key.exprs[side].clone()).collect::<Vec<_>>()
-                };
-                let alike = |key: &Key| {
-                    distributes_alike(
-                        &key.exprs[PROBE].ty(&self.columns),
-                        &key.exprs[BUILD].ty(&self.columns),
-                    )
-                };
-                if keys.iter().all(alike) {
-                    return Ok((
-                        [
-                            self.shuffle(probe, keys_of(PROBE))?,
-                            self.shuffle(build, keys_of(BUILD))?,
-                        ],
-                        true,
-                    ));
+                if let Some([probe_keys, build_keys]) = self.keys_to_shuffle_both(keys) {
+                    let sides =
+                        [self.shuffle(probe, probe_keys)?, self.shuffle(build, build_keys)?];
+                    return Ok((sides, true));
                 }
             }
         }
-        Ok(([probe, self.broadcast(build)], false))
+        Ok(match may_share {
+            true => ([probe, self.broadcast(build)], false),
+            false => ([self.gather(probe), self.gather(build)], false),
+        })
+    }
+
+    fn keys_to_shuffle_both(&self, keys: &[Key]) -> Option<[Vec<Expr>; 2]> {
+        let ty = |key: &Key, side: usize| key.exprs[side].ty(&self.columns);
+        let are_alike = keys.iter().all(|key| distributes_alike(&ty(key, PROBE), &ty(key, BUILD)));
+        let of_side = |side: usize| keys.iter().map(|key| key.exprs[side].clone()).collect();
+        are_alike.then(|| [PROBE, BUILD].map(of_side))
     }
 
     /// The keys on which to shuffle the other side so that its rows meet those of `staying`.

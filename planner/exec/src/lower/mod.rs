@@ -4,10 +4,13 @@
 //! are; its parent moves them only if it cannot work on them there.
 
 mod files;
+mod fragment;
 mod grouping;
 mod join;
 mod moves;
 mod placement;
+mod residence;
+mod scan;
 mod simple;
 mod sources;
 
@@ -15,14 +18,18 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use threescore_plan::{ColumnId, ColumnSet, Columns, CteId, Expr, Node, Plan};
 use threescore_storage::Reader;
 use threescore_types::{DISTRIBUTIONS, Result};
 
 use crate::batch::{self, BATCH_ROWS};
+use crate::distributed::{Delegation, Residence, Sink};
 use crate::eval::Scope;
 use crate::explain::{Label, Report};
-use crate::step::{Metrics, Operator, Run, Step};
+use crate::step::{Operator, Run, Step};
+use fragment::{Delegate, Fragment};
+pub use fragment::{Received, lower_on_host};
 use placement::{Origin, Placement};
 
 /// A partition is worth its overhead from about this many rows.
@@ -33,15 +40,29 @@ pub fn lower_query(
     output: &[ColumnId],
     columns: &Arc<Columns>,
     reader: &Reader,
+    delegation: Option<&Delegation>,
     run: &Arc<Run>,
 ) -> Result<Step> {
+    let delegate = delegation.and_then(|Delegation { cluster, database, nodes, .. }| {
+        let hosts = cluster.members.hosts(*database, *nodes)?;
+        Some(Delegate { cluster: Arc::clone(cluster), hosts })
+    });
     let mut lowering = Lowering {
         columns: columns.clone(),
-        reader: reader.clone(),
+        tables: Tables::Read(reader.clone()),
         run: run.clone(),
         hashed_partitions: partitions_for(largest_rows(&plan, reader)),
+        lanes: run.threads,
         ctes: HashMap::new(),
+        delegate,
+        fragment: None,
     };
+    if let Some(consignment) = delegation.and_then(|it| it.consignment.clone())
+        && let Some(stored) =
+            lowering.delegated(&plan, Sink::Table { output: output.to_vec(), consignment })?
+    {
+        return Ok(stored.step);
+    }
     Ok(lowering.lower_exactly(plan, output)?.step)
 }
 
@@ -63,11 +84,24 @@ fn largest_rows(plan: &Plan, reader: &Reader) -> f64 {
 #[derive(Clone)]
 struct Lowering {
     columns: Arc<Columns>,
-    reader: Reader,
+    tables: Tables,
     run: Arc<Run>,
     /// How many partitions all hashed rows of this query have: sixty, unless the tables are small.
     hashed_partitions: usize,
+    /// How many there are taken to be. Hosts must decide alike, whatever cores they have.
+    lanes: usize,
     ctes: HashMap<CteId, sources::Cte>,
+    delegate: Option<Delegate>,
+    /// The one that is being lowered.
+    fragment: Option<Arc<Fragment>>,
+}
+
+/// Where scans find their rows.
+#[derive(Clone)]
+enum Tables {
+    Read(Reader),
+    /// On a compute node: for each scan in turn.
+    Received(Arc<Mutex<std::vec::IntoIter<Received>>>),
 }
 
 struct Lowered {
@@ -95,6 +129,7 @@ struct Shape {
     rows: f64,
     schema: SchemaRef,
     partitions: usize,
+    residence: Option<Residence>,
     inputs: Vec<Arc<Report>>,
 }
 
@@ -107,6 +142,7 @@ impl Shape {
             rows,
             schema: input.schema.clone(),
             partitions: input.partitions,
+            residence: input.residence.clone(),
             inputs: vec![input.report.clone()],
         }
     }
@@ -127,6 +163,24 @@ impl Lowering {
 
     /// As `lower`, telling a sort at the top how many of its rows are `wanted`.
     fn lower_first_rows(
+        &mut self,
+        plan: Plan,
+        wanted: Option<u64>,
+        needed: &ColumnSet,
+    ) -> Result<Lowered> {
+        let Some(delegate) = self.delegate.clone() else {
+            return self.lower_here(plan, wanted, needed);
+        };
+        let lowered =
+            match self.delegated(&plan, Sink::Control { needed: needed.clone(), wanted })? {
+                Some(fragment) => Ok(fragment),
+                None => self.lower_here(plan, wanted, needed),
+            };
+        self.delegate = Some(delegate);
+        lowered
+    }
+
+    fn lower_here(
         &mut self,
         plan: Plan,
         wanted: Option<u64>,
@@ -183,10 +237,27 @@ impl Lowering {
         batch::schema_of(layout.iter().map(|&id| self.columns.ty(id).arrow()))
     }
 
+    /// The shape of a step that brings what `input` yields into one partition.
+    fn in_one(&self, input: &Step, label: Label) -> Shape {
+        Shape { partitions: 1, residence: self.on_first_host(1), ..Shape::like(input, label) }
+    }
+
+    /// The shape of a step that has one partition and no inputs.
+    fn leaf(&self, label: Label, rows: f64, schema: SchemaRef) -> Shape {
+        let (residence, inputs) = (self.on_first_host(1), Vec::new());
+        Shape { label, rows, schema, partitions: 1, residence, inputs }
+    }
+
     fn step(&self, operator: impl Operator, shape: Shape) -> Step {
-        let Shape { label, rows, schema, partitions, inputs } = shape;
-        let report =
-            Arc::new(Report { label, estimated_rows: rows, inputs, metrics: Metrics::default() });
-        Step { operator: Arc::new(operator), schema, partitions, run: self.run.clone(), report }
+        let Shape { label, rows, schema, partitions, residence, inputs } = shape;
+        let (metrics, hosts) = Default::default();
+        let report = Arc::new(Report { label, estimated_rows: rows, inputs, metrics, hosts });
+        if let Some(fragment) = self.fragment.as_ref().filter(|_| !report.label.title.is_empty()) {
+            let ports = fragment.ports.lock();
+            let unclaimed = ports.iter().rev().take_while(|port| port.report.get().is_none());
+            unclaimed.for_each(|port| _ = port.report.set(Arc::clone(&report)));
+        }
+        let (operator, run) = (Arc::new(operator), self.run.clone());
+        Step { operator, schema, partitions, residence, run, report }
     }
 }

@@ -1,31 +1,39 @@
 //! The three ways in which rows leave their partition.
 
+use std::sync::Arc;
+
 use threescore_plan::Expr;
 use threescore_types::Result;
 
-use super::placement::{KeyPart, Placement, moved, underlying_column};
+use super::placement::{KeyPart, Origin, Placement, moved, underlying_column};
+use super::residence::is_scattered;
 use super::{Lowered, Lowering, Shape};
 use crate::eval::Projection;
 use crate::explain::{Detail, Label};
-use crate::movement::{Gather, PassThrough, Shuffle};
+use crate::movement::{Broadcast, Gather, PassThrough, Shuffle, Stored};
+use crate::step::Step;
 
 impl Lowering {
     pub(super) fn gather(&self, input: Lowered) -> Lowered {
         if matches!(input.placement, Placement::Single | Placement::Sorted) {
             return input;
         }
-        let shape = Shape { partitions: 1, ..Shape::like(&input.step, Label::new("Gather")) };
-        Lowered {
-            step: self.step(Gather(input.step), shape),
-            layout: input.layout,
-            placement: Placement::Single,
-            origins: moved(input.origins),
-        }
+        let source = self.pinned(input.step);
+        let (shape, origins) = (self.in_one(&source, Label::new("Gather")), input.origins);
+        let gather = self.exchange(Arc::new(Gather(source.clone())), &source);
+        let (step, origins) = (self.step(gather, shape), gathered(origins, &source));
+        Lowered { step, layout: input.layout, placement: Placement::Single, origins }
     }
 
     pub(super) fn broadcast(&self, input: Lowered) -> Lowered {
         let shape = Shape::like(&input.step, Label::new("BroadcastMove"));
-        Lowered { step: self.step(PassThrough(input.step), shape), ..input }
+        if input.step.residence.is_none() {
+            return Lowered { step: self.step(PassThrough(input.step), shape), ..input };
+        }
+        let broadcast = Arc::new(Broadcast(Stored::from_step(input.step.clone())));
+        let shape = Shape { partitions: 1, residence: None, ..shape };
+        let step = self.step(self.exchange(broadcast, &input.step), shape);
+        Lowered { step, origins: Vec::new(), ..input }
     }
 
     pub(super) fn shuffle(&self, input: Lowered, keys: Vec<Expr>) -> Result<Lowered> {
@@ -37,13 +45,18 @@ impl Lowering {
         let placement = Placement::Hashed(keys.iter().zip(&types).map(part).collect());
         let projection = Projection::new(&keys, self.scope(&input.layout))?;
         let label = Label::new("ShuffleMove").with("Shuffle Key", Detail::List(keys));
-        let shape = Shape { partitions: self.hashed_partitions, ..Shape::like(&input.step, label) };
-        let shuffle = Shuffle::new(input.step, projection, types, self.hashed_partitions);
-        Ok(Lowered {
-            step: self.step(shuffle, shape),
-            layout: input.layout,
-            placement,
-            origins: moved(input.origins),
-        })
+        let (source, partitions) = (self.pinned(input.step), self.hashed_partitions);
+        let shape =
+            Shape { partitions, residence: self.on_their_nodes(), ..Shape::like(&source, label) };
+        let shuffle = Arc::new(Shuffle::new(source.clone(), projection, types, partitions));
+        let step = self.step(self.exchange(shuffle, &source), shape);
+        let origins = if self.hosts() > 1 { Vec::new() } else { moved(input.origins) };
+        Ok(Lowered { step, layout: input.layout, placement, origins })
     }
+}
+
+/// The origins once the rows of `source` are in one partition. A join's keys reach no scan on another
+/// host.
+pub fn gathered(origins: Vec<Origin>, source: &Step) -> Vec<Origin> {
+    if is_scattered(source) { Vec::new() } else { moved(origins) }
 }

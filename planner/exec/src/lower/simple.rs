@@ -1,17 +1,21 @@
 //! Lowers filters, projections, sorts, limits and unions.
 
+use std::sync::Arc;
+
 use arrow::compute::SortOptions;
 use threescore_plan::{ColumnId, ColumnSet, Expr, Node, Plan, SetCall, SortKey};
 use threescore_types::Result;
 
+use super::moves::gathered;
 use super::placement::{Placement, moved, renamed_origins};
+use super::residence::is_scattered;
 use super::{Lowered, Lowering, Shape, also_reading};
 use crate::batch;
 use crate::eval::{Predicates, Projection};
 use crate::explain::{Detail, Label};
 use crate::project_set::ProjectSet;
 use crate::relational::{Filter, Limit, Project, UnionAll};
-use crate::sort::Sort;
+use crate::sort::{MergeSorted, Sort};
 
 /// The outputs that only copy a column, each with that column.
 pub fn copies_in(columns: &[(ColumnId, Expr)]) -> Vec<(ColumnId, ColumnId)> {
@@ -133,14 +137,16 @@ impl Lowering {
         let input = self.project(input, columns.clone(), &extra)?;
         let label = Label::new(if wanted.is_some() { "Top-N Sort" } else { "Sort" })
             .with("Sort Key", Detail::Order(keys));
-        let shape = Shape { partitions: 1, ..Shape::like(&input.step, label) };
-        let step = self.step(Sort { input: input.step, keys: places, wanted }, shape);
-        let sorted = Lowered {
-            step,
-            layout: input.layout,
-            placement: Placement::Sorted,
-            origins: moved(input.origins),
+        let source = self.pinned(input.step);
+        let (shape, origins) = (self.in_one(&source, label), gathered(input.origins, &source));
+        let sort = Sort { input: source.clone(), keys: places, wanted };
+        let step = if is_scattered(&source) {
+            let sort = Arc::new(sort);
+            self.step(MergeSorted { parts: self.exchange(sort.clone(), &source), sort }, shape)
+        } else {
+            self.step(sort, shape)
         };
+        let sorted = Lowered { step, layout: input.layout, placement: Placement::Sorted, origins };
         self.project(sorted, columns, &[])
     }
 
@@ -169,8 +175,7 @@ impl Lowering {
     ) -> Result<Lowered> {
         let (layout, places): (Vec<ColumnId>, Vec<usize>) =
             columns.into_iter().zip(0..).filter(|(id, _)| needed.contains(id)).unzip();
-        let (mut partitions, mut reports, mut origins, mut is_single) =
-            (Vec::new(), Vec::new(), Vec::new(), true);
+        let (mut steps, mut origins, mut is_single) = (Vec::new(), Vec::new(), true);
         for (plan, output) in inputs {
             let output: Vec<ColumnId> = places.iter().map(|&place| output[place]).collect();
             let input = self.lower_exactly(plan, &output)?;
@@ -179,20 +184,20 @@ impl Lowering {
                 &input.origins,
                 &layout.iter().copied().zip(output).collect::<Vec<_>>(),
             ));
-            reports.push(input.step.report.clone());
-            partitions.extend(
-                (0..input.step.partitions).map(|partition| vec![(input.step.clone(), partition)]),
-            );
+            steps.push(self.pinned(input.step));
         }
-        if partitions.len() == reports.len() {
-            partitions = vec![partitions.concat()];
+        let parts = steps.iter().flat_map(|it| (0..it.partitions).map(|at| vec![(it.clone(), at)]));
+        let (mut partitions, mut residence) = (Vec::from_iter(parts), self.side_by_side(&steps));
+        if partitions.len() == steps.len() {
+            (partitions, residence) = (vec![partitions.concat()], self.on_first_host(1));
         }
         let shape = Shape {
             label: Label::new("Union All"),
             rows,
             schema: self.schema(&layout),
             partitions: partitions.len(),
-            inputs: reports,
+            residence,
+            inputs: steps.iter().map(|step| step.report.clone()).collect(),
         };
         let placement = if is_single { Placement::Single } else { Placement::Spread };
         Ok(Lowered {

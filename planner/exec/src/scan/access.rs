@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use threescore_plan::{ColumnId, Expr, ScanColumn};
-use threescore_storage::{Chunk, KeyRange, Partition, Reader, Table};
+use threescore_storage::{Chunk, KeyRange, Partition, Reader, Scannable, Table};
 use threescore_types::{Result, SqlType, Value};
 
 use super::constraints::{Constraint, constraints, only_distribution, partitions_left, ranges};
@@ -53,7 +53,7 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub(super) fn stored(&self, place: usize) -> Option<usize> {
+    pub fn stored(&self, place: usize) -> Option<usize> {
         match self.columns[place] {
             ScanColumn::Stored(column) => Some(column),
             ScanColumn::RowId => None,
@@ -178,7 +178,11 @@ fn ranked<'a>(
     usable.into_iter()
 }
 
-type Chunks = Arc<[Arc<Chunk>]>;
+pub fn scannable(chunks: Vec<Arc<Chunk>>) -> Vec<Arc<dyn Scannable>> {
+    chunks.into_iter().map(|chunk| chunk as Arc<dyn Scannable>).collect()
+}
+
+type Chunks = Arc<[Arc<dyn Scannable>]>;
 /// The keys that were looked up, and what an index found for them.
 type Answer = (Option<Arc<KeyFilter>>, Option<Chunks>);
 
@@ -238,6 +242,6 @@ impl JoinLookup {
         if found.is_some() {
             name.clone_into(&mut self.used.lock());
         }
-        Ok(found.map(Chunks::from))
+        Ok(found.map(|chunks| scannable(chunks).into()))
     }
 }

@@ -16,14 +16,14 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use threescore_plan::ScanColumn;
-use threescore_storage::Chunk;
+use threescore_storage::Scannable;
 use threescore_storage::segment::Segment;
 use threescore_types::{DISTRIBUTIONS, Result};
 
 use crate::batch::{self, BATCH_ROWS};
 use crate::join::KeyFilterSource;
 use crate::step::{self, BatchStream, Operator};
-pub use access::{Access, JoinLookup, Request};
+pub use access::{Access, JoinLookup, Request, scannable};
 pub use conditions::{Conditions, against_constants};
 use selection::Selector;
 
@@ -42,7 +42,7 @@ pub enum Split {
 pub type Inbox = Mutex<Vec<(usize, KeyFilterSource)>>;
 
 pub struct Scan {
-    pub chunks: Vec<Arc<Chunk>>,
+    pub chunks: Vec<Arc<dyn Scannable>>,
     pub by_join: Option<JoinLookup>,
     pub split: Split,
     /// All that is read. Conditions, the inbox and `output` refer to places in this list.
@@ -66,7 +66,7 @@ pub fn partition_of(distribution: usize, partitions: usize) -> usize {
 
 impl Scan {
     /// For each chunk, the rows of it that belong to the partition.
-    fn rows_of(&self, chunks: &[Arc<Chunk>], partition: usize) -> Vec<Range<usize>> {
+    fn rows_of(&self, chunks: &[Arc<dyn Scannable>], partition: usize) -> Vec<Range<usize>> {
         match self.split {
             Split::Distributions { partitions, only } => {
                 let distributions = distributions_in(partition, partitions);
@@ -81,7 +81,7 @@ impl Scan {
                 let total: usize = chunks.iter().map(|chunk| chunk.rows()).sum();
                 let (mut start, mut end) =
                     (total * partition / partitions, total * (partition + 1) / partitions);
-                let clip = |chunk: &Arc<Chunk>| {
+                let clip = |chunk: &Arc<dyn Scannable>| {
                     let rows = start.min(chunk.rows())..end.min(chunk.rows());
                     (start, end) = (start - rows.start, end - rows.end);
                     rows
@@ -120,7 +120,7 @@ impl Operator for Scan {
 
 /// The rows of one chunk that are still to be read, and the segments fetched for them so far.
 struct Piece {
-    chunk: Arc<Chunk>,
+    chunk: Arc<dyn Scannable>,
     rows: Range<usize>,
     segments: Vec<Option<Arc<Segment>>>,
 }
@@ -149,7 +149,7 @@ impl Selected {
 }
 
 impl Piece {
-    fn new(chunk: &Arc<Chunk>, rows: Range<usize>, columns: usize) -> Self {
+    fn new(chunk: &Arc<dyn Scannable>, rows: Range<usize>, columns: usize) -> Self {
         Self { chunk: chunk.clone(), rows, segments: vec![None; columns] }
     }
 
@@ -159,9 +159,7 @@ impl Piece {
         }
         let segment = match scan.columns[place] {
             ScanColumn::Stored(column) => self.chunk.segment(column)?,
-            ScanColumn::RowId => {
-                Arc::new(Segment::Plain(Arc::new(self.chunk.row_ids(0..self.chunk.rows()))))
-            }
+            ScanColumn::RowId => Arc::new(Segment::Plain(self.chunk.all_row_ids()?)),
         };
         Ok(self.segments[place].insert(segment).clone())
     }
@@ -210,7 +208,7 @@ impl Cursor {
                     return batch::assemble(&scan.schema, columns, length).map(Some);
                 }
             }
-            self.piece = self.pieces.find(|piece| self.selector.may_match(scan, &piece.chunk));
+            self.piece = self.pieces.find(|piece| self.selector.may_match(scan, &*piece.chunk));
             match &mut self.piece {
                 Some(piece) => self.selector.begin(scan, piece)?,
                 None => return Ok(None),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, UInt32Array};
 use threescore_plan::ScanColumn;
-use threescore_storage::Chunk;
+use threescore_storage::Scannable;
 use threescore_storage::segment::{Rows, Segment};
 use threescore_types::{Result, Value};
 
@@ -72,7 +72,7 @@ impl Selector {
         }
     }
 
-    pub fn may_match(&self, scan: &Scan, chunk: &Chunk) -> bool {
+    pub fn may_match(&self, scan: &Scan, chunk: &dyn Scannable) -> bool {
         let overlaps = |keys: &JoinKeys| {
             let (min, max) = integer_bounds(scan, chunk, keys.place)?;
             Some(min <= *keys.filter.range.end() && max >= *keys.filter.range.start())
@@ -109,7 +109,9 @@ impl Selector {
         self.tests = scan.conditions.list.iter().map(choose).collect::<Result<_>>()?;
         for keys in &mut self.join_keys {
             keys.narrows = None;
-            let Some((min, max)) = integer_bounds(scan, &piece.chunk, keys.place) else { continue };
+            let Some((min, max)) = integer_bounds(scan, &*piece.chunk, keys.place) else {
+                continue;
+            };
             let range = &keys.filter.range;
             let share = range.end().abs_diff(*range.start()) as f64 / max.abs_diff(min) as f64;
             if keys.filter.is_dense || share < NARROW_RANGE_SHARE_MAX {
@@ -126,7 +128,7 @@ impl Selector {
         piece: &mut Piece,
         window: Range<usize>,
     ) -> Result<Selected> {
-        let mut selected = self.test_compact(scan, &piece.chunk, window);
+        let mut selected = self.test_compact(scan, &*piece.chunk, window);
         if !self.join_keys.is_empty() {
             selected = self.test_join_keys(scan, piece, selected)?;
         }
@@ -150,7 +152,12 @@ impl Selector {
     }
 
     /// Applies the tests that run over whole windows of codes, and leaves out deleted rows.
-    fn test_compact(&mut self, scan: &Scan, chunk: &Chunk, window: Range<usize>) -> Selected {
+    fn test_compact(
+        &mut self,
+        scan: &Scan,
+        chunk: &dyn Scannable,
+        window: Range<usize>,
+    ) -> Selected {
         let narrowing = || {
             self.join_keys.iter().filter_map(|keys| match keys.narrows.as_deref() {
                 Some(Segment::Offsets(offsets)) if !offsets.is_within(&keys.filter.range) => {
@@ -238,14 +245,14 @@ impl Selector {
     }
 }
 
-fn bounds(scan: &Scan, chunk: &Chunk, place: usize) -> Option<(Value, Value)> {
+fn bounds(scan: &Scan, chunk: &dyn Scannable, place: usize) -> Option<(Value, Value)> {
     match scan.columns[place] {
         ScanColumn::Stored(column) => chunk.bounds(column),
         ScanColumn::RowId => None,
     }
 }
 
-fn integer_bounds(scan: &Scan, chunk: &Chunk, place: usize) -> Option<(i64, i64)> {
+fn integer_bounds(scan: &Scan, chunk: &dyn Scannable, place: usize) -> Option<(i64, i64)> {
     let (min, max) = bounds(scan, chunk, place)?;
     as_integer(&min).zip(as_integer(&max))
 }

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
-use threescore_types::{Result, SqlError};
+use threescore_types::Result;
 
 use super::file::Spill;
 use crate::batch;
@@ -49,9 +47,7 @@ impl Stash {
 
     /// Goes straight to disk.
     pub fn write(self: &Arc<Self>, rows: &RecordBatch) -> Result<Stashed> {
-        let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
-        writer.write(&batch::own_text(rows)?)?;
-        let bytes = writer.into_inner()?;
+        let bytes = batch::to_bytes(rows)?;
         self.run.spilled_bytes.fetch_add(bytes.len() as u64, Relaxed);
         let file = match &mut *self.file.lock() {
             Some(file) => file.clone(),
@@ -66,11 +62,7 @@ impl Stashed {
     pub fn read(&self) -> Result<RecordBatch> {
         match &self.place {
             Place::Memory(rows, _) => Ok(rows.clone()),
-            Place::Disk(file, extent) => {
-                let bytes = file.read(extent.clone())?;
-                let rows = StreamReader::try_new(bytes.as_slice(), None)?.next();
-                Ok(rows.ok_or_else(|| SqlError::internal("a spilled batch is missing"))??)
-            }
+            Place::Disk(file, extent) => batch::from_bytes(&file.read(extent.clone())?),
         }
     }
 }

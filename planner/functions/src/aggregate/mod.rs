@@ -30,10 +30,11 @@ use crate::resolve::resolve;
 use crate::{Argument, Context, Kind};
 
 /// An aggregate once resolved.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct AggregateFunction {
     pub name: String,
     /// For an ordered-set aggregate, the direct arguments and then the ordered ones.
+    #[serde(serialize_with = "crate::recipe::travelling_types")]
     pub arguments: Vec<SqlType>,
     pub returns: SqlType,
     /// It is called with WITHIN GROUP.

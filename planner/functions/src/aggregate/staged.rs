@@ -15,7 +15,7 @@ use super::AggregateFunction;
 use super::fold::{Fold, Rows};
 use super::variance::Spread;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Stage {
     /// From the aggregate's own arguments to a state.
     Start,

@@ -9,7 +9,7 @@ use threescore_types::{Result, SqlType, Value};
 use super::lists::{Lists, gather, lower_bound};
 use crate::registry::Registry;
 use crate::text::{check_length, map_texts, output_text};
-use crate::{Batches, Call, ScalarFunction, SetCall, Vector};
+use crate::{Batches, Call, Recipe, ScalarFunction, SetCall, Vector};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -64,7 +64,7 @@ pub fn array_subscript(array: &SqlType) -> Arc<ScalarFunction> {
             };
             Ok(take(&lists.elements, &(0..call.rows).map(position).collect::<UInt32Array>(), None)?)
         });
-    Arc::new(ScalarFunction { fallible: false, ..function })
+    ScalarFunction { fallible: false, ..function }.made_by(Recipe::Subscript)
 }
 
 /// `array[first:last]`, cut to the bounds.
@@ -83,7 +83,7 @@ pub fn array_slice(array: &SqlType) -> Arc<ScalarFunction> {
             Ok(true)
         })
     });
-    Arc::new(ScalarFunction { fallible: false, ..function })
+    ScalarFunction { fallible: false, ..function }.made_by(Recipe::Slice)
 }
 
 /// A fact about the first dimension, from its lower bound and length. An empty array has none.

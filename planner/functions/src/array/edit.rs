@@ -7,7 +7,7 @@ use threescore_types::{Result, SqlError, SqlType, Value, bail};
 
 use super::lists::{Lists, check_element_count, gather};
 use crate::registry::Registry;
-use crate::{Call, ScalarFunction};
+use crate::{Call, Recipe, ScalarFunction};
 
 pub(super) fn register(registry: &mut Registry) {
     for (name, parameters) in [
@@ -38,7 +38,7 @@ pub fn make_array(element: &SqlType, count: usize) -> Arc<ScalarFunction> {
                 Ok(true)
             })
         });
-    Arc::new(ScalarFunction { strict: false, fallible: false, ..function })
+    ScalarFunction { strict: false, fallible: false, ..function }.made_by(Recipe::Array)
 }
 
 /// What `SET a[i] = e` makes of `a`, `i` and `e`. A gap that it leaves holds nulls.

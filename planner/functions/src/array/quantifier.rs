@@ -12,7 +12,7 @@ use threescore_types::{Result, SqlType};
 
 use super::lists::Lists;
 use crate::key::keys;
-use crate::{Call, ScalarFunction, Vector};
+use crate::{Call, Recipe, ScalarFunction, Vector};
 
 /// A function of the operator's left operand and an array of its right ones.
 pub fn array_quantifier(operator: Arc<ScalarFunction>, all: bool) -> Arc<ScalarFunction> {
@@ -21,6 +21,7 @@ pub fn array_quantifier(operator: Arc<ScalarFunction>, all: bool) -> Arc<ScalarF
         vec![operator.arguments[0].clone(), SqlType::array_of(operator.arguments[1].clone())];
     let (volatility, fallible) = (operator.volatility, operator.fallible);
     let is_membership = matches!((operator.name.as_str(), all), ("=", false) | ("<>" | "!=", true));
+    let recipe = Recipe::Quantifier { operator: operator.clone(), all };
     let function = ScalarFunction::new(name, arguments, SqlType::Bool, move |call: &Call| {
         let is_constant = call.arguments[1].scalar && !call.arguments[1].is_null(0);
         match is_constant {
@@ -29,7 +30,7 @@ pub fn array_quantifier(operator: Arc<ScalarFunction>, all: bool) -> Arc<ScalarF
             false => test_each_pair(call, &operator, all),
         }
     });
-    Arc::new(ScalarFunction { strict: false, volatility, fallible, ..function })
+    ScalarFunction { strict: false, volatility, fallible, ..function }.made_by(recipe)
 }
 
 fn look_up(call: &Call, all: bool) -> Result<ArrayRef> {

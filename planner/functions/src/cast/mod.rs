@@ -15,10 +15,12 @@ use threescore_types::{Reg, Result, SqlType};
 pub use common::{common_type, common_type_of, comparison_type};
 
 use crate::numeric::Shape;
-use crate::{Call, Kernel, ScalarFunction, Volatility};
+use crate::{Call, Kernel, Recipe, ScalarFunction, Volatility};
 
 /// Where a cast is wanted. Each allows all that the one before does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Coercion {
     /// In any expression.
     Implicit,
@@ -80,7 +82,10 @@ pub fn cast(from: &SqlType, to: &SqlType, coercion: Coercion) -> Option<Arc<Scal
     };
     let function =
         ScalarFunction::with_kernel("cast".into(), vec![from.clone()], to.clone(), kernel);
-    Some(Arc::new(ScalarFunction { lossless, fallible, volatility, ..function }))
+    Some(
+        ScalarFunction { lossless, fallible, volatility, ..function }
+            .made_by(Recipe::Cast(coercion)),
+    )
 }
 
 /// The type of `x::to`. A cast to a bare `numeric` or `bpchar` keeps the scale or length it finds.

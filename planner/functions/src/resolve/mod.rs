@@ -8,13 +8,14 @@ mod settle;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use threescore_types::{RecordField, Result, SqlError, SqlType, Value, sql_error};
 
 use crate::registry::{Entry, Implementation, overloads};
-use crate::{Kind, ScalarFunction, SetFunction};
+use crate::{Kind, Recipe, ScalarFunction, SetFunction};
 
 /// An argument as written. An untyped literal has the type `Unknown` and a text constant.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Argument {
     pub ty: SqlType,
     pub constant: Option<Value>,
@@ -105,6 +106,7 @@ pub fn resolve_function(name: &str, arguments: &[Argument]) -> Result<Arc<Scalar
         volatility: entry.volatility,
         strict: entry.strict,
         fallible: entry.fallible,
+        recipe: entry.travels().then(|| Recipe::Registered(arguments.to_vec())),
         ..ScalarFunction::with_kernel(name.to_owned(), types, results.remove(0), kernel.clone())
     };
     if let Some(refine) = &entry.refinement {
@@ -119,6 +121,7 @@ pub fn resolve_operator(symbol: &str, arguments: &[Argument]) -> Result<Arc<Scal
 }
 
 pub fn resolve_set_function(name: &str, arguments: &[Argument]) -> Result<Arc<SetFunction>> {
+    let written = arguments.to_vec();
     let Resolved { entry, arguments, results } = resolve(Kind::Set, name, arguments)?;
     let Implementation::Set(kernel) = &entry.implementation else {
         return Err(SqlError::internal(format!("function {name} has no kernel")));
@@ -129,6 +132,7 @@ pub fn resolve_set_function(name: &str, arguments: &[Argument]) -> Result<Arc<Se
             ty,
         })
         .collect();
-    let (name, kernel) = (name.to_owned(), kernel.clone());
-    Ok(Arc::new(SetFunction { name, arguments, columns, strict: entry.strict, kernel }))
+    let (name, kernel, written) =
+        (name.to_owned(), kernel.clone(), entry.travels().then_some(written));
+    Ok(Arc::new(SetFunction { name, arguments, columns, strict: entry.strict, kernel, written }))
 }

@@ -9,6 +9,7 @@ use threescore_types::{Result, SqlError, SqlType, bail, decimal, parse_hex, sql_
 use super::date_style::{DAY_ZERO, DateStyle, read_timestamp};
 use super::dates::finite;
 use super::format::write_number;
+use crate::recipe::Recipe;
 use crate::text::map_texts;
 use crate::{Argument, Call, Coercion, ScalarFunction, Vector, Volatility, cast, resolve_function};
 
@@ -49,7 +50,7 @@ fn is_temporal(ty: &SqlType) -> bool {
     matches!(ty, SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
 }
 
-fn special_step(
+pub(crate) fn special_step(
     from: &SqlType,
     to: &SqlType,
     style: Option<i64>,
@@ -84,6 +85,7 @@ fn special_step(
     };
     // Functions are told apart by name and types.
     step.name = format!("convert_{}_{}", from.catalog_name(), style.unwrap_or(-1));
+    step.recipe = Some(Recipe::Convert { from: from.clone(), to: to.clone(), style });
     Ok(Some(Arc::new(step)))
 }
 
@@ -202,7 +204,12 @@ pub fn if_it_has_digits() -> Arc<ScalarFunction> {
             Ok(kept.map(|text| out.push_str(text)).is_some())
         })
     });
-    Arc::new(ScalarFunction { name: "if_it_has_digits".to_owned(), fallible: false, ..function })
+    Arc::new(ScalarFunction {
+        name: "if_it_has_digits".to_owned(),
+        fallible: false,
+        recipe: Some(Recipe::IfItHasDigits),
+        ..function
+    })
 }
 
 /// The same function of one argument, giving NULL where it would refuse a value.
@@ -215,6 +222,7 @@ pub fn or_null(function: Arc<ScalarFunction>) -> Arc<ScalarFunction> {
         name: format!("try_{}", function.name),
         fallible: false,
         lossless: false,
+        recipe: Some(Recipe::OrNull(Arc::clone(&function))),
         kernel: Arc::new(move |call| call_or_null(&inner, &call.arguments[0].array, call)),
         ..ScalarFunction::clone(&function)
     })

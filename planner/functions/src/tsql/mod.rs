@@ -8,6 +8,7 @@ mod inspect;
 mod numbers;
 mod text;
 
+pub(crate) use convert::special_step;
 pub use convert::{conversion_steps, if_it_has_digits, or_null};
 pub use format::format_by_pattern;
 

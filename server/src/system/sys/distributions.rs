@@ -2,11 +2,11 @@
 
 use itertools::iproduct;
 use threescore_storage::{Distribution, Table};
-use threescore_types::DISTRIBUTIONS;
+use threescore_types::{DISTRIBUTIONS, Result};
 
 use super::indexes::indexes;
 use super::{CONTROL_NODE, physical_id, tables};
-use crate::system::{NULL, SystemView, Views, view};
+use crate::system::{NULL, Scope, SystemView, Views, view};
 
 fn policy(table: &Table) -> (i32, &'static str) {
     match table.distribution {
@@ -18,6 +18,19 @@ fn policy(table: &Table) -> (i32, &'static str) {
 
 fn physical_name(table: &Table) -> String {
     format!("Table_{}", table.id)
+}
+
+/// Each with the process that hosts it now.
+fn nodes(scope: &Scope) -> Result<Vec<(i32, &'static str, String)>> {
+    let (server, ids) = (&scope.session.server, scope.nodes()?.ids());
+    let cluster = server.cluster.as_ref();
+    let hosts = cluster.and_then(|it| it.members.hosts(scope.session.database_id, ids.len()));
+    let address = |node: usize| match &hosts {
+        Some(hosts) => hosts.addresses[hosts.of_node[node]].clone(),
+        None => server.own_address(),
+    };
+    let compute = ids.enumerate().map(|(node, id)| (id, "COMPUTE", address(node)));
+    Ok([(CONTROL_NODE, "CONTROL", server.own_address())].into_iter().chain(compute).collect())
 }
 
 pub(super) fn register(views: &mut Views) {
@@ -43,11 +56,11 @@ pub(super) fn register(views: &mut Views) {
         }
     });
     views.add(view! { sys.dm_pdw_nodes = 14033, |scope|
-        for (id, kind) in [(CONTROL_NODE, "CONTROL")].into_iter().chain(scope.nodes()?.ids().map(|id| (id, "COMPUTE"))) => {
+        for (id, kind, address) in nodes(scope)? => {
             pdw_node_id: int4 = id,
             type: text = kind,
             name: text = format!("{}{id}", kind.to_lowercase()),
-            address: text = scope.session.server.config.server.listen,
+            address: text = address,
             is_passive: int4 = false,
             region: text = NULL,
         }
