@@ -96,7 +96,9 @@ def backups(ours: Threescore, server: Server, folder: Path) -> bool:
         changed += ours.connection.execute(f"{update} WHERE {table.key} % 100 = 1").rowcount
         rows += int(str(ours.query(f"SELECT count(*) FROM {table.name}")[0][0]))
     settle(server)
-    second = back_up(ours, folder, f"Second backup, after an update of {changed / rows:.2%} of rows")
+    second = back_up(
+        ours, folder, f"Second backup, after an update of {changed / rows:.2%} of rows"
+    )
     print(f"The second wrote {second / first:.2%} of the first.")
     elapsed = seconds(ours, f"RESTORE DATABASE back FROM URL = 'file://{folder}'")
     print(f"{'Restore from the backup':<66}{elapsed:.2f} s")

@@ -56,7 +56,9 @@ def measure(name: str, sql: str, runs: int, ours: Threescore) -> Result:
     one, two = map(min, zip(*[(on(1), on(2)) for _ in range(runs + 1)], strict=True))
     moves = {str(kind): int(str(sent or 0)) for kind, sent in ours.query(MOVES)}
     result = Result(one, two, sum(moves.values()), set(moves) == {"PartitionMoveOperation"})
-    figures = f"{one * 1e3:>10.0f}{two * 1e3:>10.0f}{result.speed_up:>10.2f}{result.sent_bytes:>15,}"
+    figures = (
+        f"{one * 1e3:>10.0f}{two * 1e3:>10.0f}{result.speed_up:>10.2f}{result.sent_bytes:>15,}"
+    )
     print(f"{name:<10}{figures}{'  co-located' * result.is_colocated}", flush=True)
     return result
 

@@ -39,7 +39,9 @@ def test_another_server_restores_an_incremental_backup(cloud, db, store, tmp_pat
 
 def test_the_schedule_reads_its_secret_from_a_file(cloud, tmp_path):  # noqa: F811
     (tmp_path / "secret").write_text(f"{S3_KEY}:{S3_SECRET}\n")
-    schedule = '[backup]\nurl = "s3://lake/daily"\nidentity = "S3 Access Key"\nsecret_file = "secret"'
+    schedule = (
+        '[backup]\nurl = "s3://lake/daily"\nidentity = "S3 Access Key"\nsecret_file = "secret"'
+    )
     runs = "SELECT name FROM sys.pdw_loader_backup_runs WHERE status = 'COMPLETED'"
     with Server(tmp_path, cloud.settings + schedule) as scheduled:
         admin = scheduled.connect()

@@ -49,7 +49,9 @@ def test_nodes_write_and_read_rowgroups(cloud, service, tmp_path):  # noqa: F811
         up = "SELECT count(*) FROM sys.dm_pdw_compute_processes WHERE status = 'Up'"
         eventually(lambda: db.value(up) == 3)
         db.run("ALTER DATABASE warehouse MODIFY (SERVICE_OBJECTIVE = 'DW1500c')")
-        db.run("CREATE TABLE t WITH (DISTRIBUTION = HASH(n)) AS SELECT generate_series(1, 330000) n")
+        db.run(
+            "CREATE TABLE t WITH (DISTRIBUTION = HASH(n)) AS SELECT generate_series(1, 330000) n"
+        )
         db.run("CREATE TABLE u AS SELECT n + 1 AS n FROM t")
         assert files() == 4, "one from the control node, and one from each compute node"
         assert db.rows("SELECT count(*), max(n) FROM t JOIN u USING (n)") == [(329999, 330000)]
