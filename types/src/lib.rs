@@ -1,5 +1,6 @@
 //! What every layer shares: SQL types, values, their text and binary forms, and errors.
 
+mod batch;
 mod binary;
 mod builder;
 mod collation;
@@ -18,6 +19,7 @@ mod style;
 mod type_info;
 mod value;
 
+pub use batch::batch_of;
 pub use binary::{BinaryWriter, parse_binary};
 pub use builder::ColumnBuilder;
 pub use collation::{Collation, CollationOrigin};

@@ -10,13 +10,12 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Field, Schema};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use threescore_plan::{Bound, FileReading, Files};
-use threescore_types::{Result, SqlError};
+use threescore_types::{Result, SqlError, batch_of};
 use tokio::sync::{Mutex, mpsc};
 
 pub use self::columns::{Binding, Column, Origin};
@@ -183,10 +182,7 @@ pub(crate) fn assemble(
     rows: usize,
     dropped: impl IntoIterator<Item = usize>,
 ) -> Result<RecordBatch> {
-    let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    let batch = RecordBatch::try_new_with_options(schema, arrays, &options)?;
+    let batch = batch_of(arrays, rows)?;
     let mut dropped = dropped.into_iter().peekable();
     if dropped.peek().is_none() {
         return Ok(batch);

@@ -6,13 +6,12 @@ use threescore_storage::{Column, Oid, Relation, Sequence, Table};
 use threescore_syntax::{
     AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind, RelationKind, ast,
 };
-use threescore_types::{Result, SqlError, Value, bail, sql_error};
+use threescore_types::{Result, SqlError, Value, bail, batch_of, sql_error};
 
 use super::Editor;
 use super::create_table::in_order;
 use super::external::require_stored;
 use super::lookup::{is_absence, wrong_kind};
-use crate::dml::batch_of;
 
 impl Editor<'_> {
     pub(super) async fn alter(

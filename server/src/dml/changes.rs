@@ -7,9 +7,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use threescore_binder::Change;
 use threescore_storage::{Table, Transaction, Writer};
-use threescore_types::{Result, sql_error};
+use threescore_types::{Result, batch_of, sql_error};
 
-use super::batch_of;
 use super::rules::RowRules;
 use crate::context::StatementContext;
 

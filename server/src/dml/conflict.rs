@@ -9,9 +9,9 @@ use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use threescore_binder::{Conflict, RowQuery};
 use threescore_storage::{Key, KeyHolder, Reader};
-use threescore_types::{Result, SqlError, sql_error};
+use threescore_types::{Result, SqlError, batch_of, sql_error};
 
-use super::{Inserter, batch_of};
+use super::Inserter;
 use crate::context::StatementContext;
 
 pub(super) struct Arbiter<'a> {

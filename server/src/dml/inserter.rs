@@ -12,10 +12,10 @@ use threescore_storage::{
     Column, ConsignedRun, Consignment, Key, KeyHolder, LockMode, Permission, Table, Writer,
 };
 use threescore_syntax::{Source, ast};
-use threescore_types::{Result, SqlError, bail, sql_error};
+use threescore_types::{Result, SqlError, bail, batch_of, sql_error};
 
+use super::lock_target;
 use super::rules::{RowRules, compile};
-use super::{batch_of, lock_target};
 use crate::context::StatementContext;
 use crate::security::Securable;
 

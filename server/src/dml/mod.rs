@@ -11,8 +11,7 @@ mod rules;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field as ArrowField, Schema};
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use threescore_binder::{
     BoundDml, Change, Environment, Field, Parameters, bind_dml, writable_table,
@@ -154,12 +153,4 @@ async fn lock_target(
         lock_views_over(context, table.id).await?;
         context.lock(table.id, mode).await?;
     }
-}
-
-/// A batch of so many rows, even of no columns. Columns go by place, so they need no names.
-pub(crate) fn batch_of(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let fields = arrays.iter().map(|array| ArrowField::new("", array.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }

@@ -8,9 +8,8 @@ use threescore_exec::Evaluator;
 use threescore_functions::Context;
 use threescore_storage::Table;
 use threescore_syntax::parse_expression;
-use threescore_types::{Result, SqlError, Value, format_value, sql_error};
+use threescore_types::{Result, SqlError, Value, batch_of, format_value, sql_error};
 
-use super::batch_of;
 use crate::context::StatementContext;
 
 /// How much of each value an error shows.

@@ -13,12 +13,12 @@ use threescore_lake::{
 use threescore_plan::{Columns, FileScan, FileSource, Node, Query};
 use threescore_storage::{self as storage, External, Identity, Permission, Table};
 use threescore_syntax::{CopiedColumn, CopyInto, Source};
-use threescore_types::{Result, SqlError, SqlType, Value, bail, sql_error};
+use threescore_types::{Result, SqlError, SqlType, Value, bail, batch_of, sql_error};
 
 use super::places::inline_credential;
 use super::{Options, Places, caller, formats, named, request_name};
 use crate::context::{Outcome, StatementContext};
-use crate::dml::{Inserter, batch_of, compile};
+use crate::dml::{Inserter, compile};
 use crate::materialized::with_upkeep;
 use crate::requests::Load;
 use crate::security::Securable;

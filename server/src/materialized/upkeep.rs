@@ -11,14 +11,13 @@ use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use threescore_plan::{ColumnId, Columns, CompareOp, Expr, JoinKind, Query};
 use threescore_storage::{ChangedRows, Isolation, LockMode, Oid, Reader, RowChanges, View};
-use threescore_types::Result;
+use threescore_types::{Result, batch_of};
 
 use super::definition::{Definition, Maintained, among_groups, same_keys};
 use super::folding::delete_rows;
 use super::parts::Deletion;
 use crate::background::Runner;
 use crate::context::StatementContext;
-use crate::dml::batch_of;
 use crate::plans;
 
 /// Changed rows are held in memory about this much at a time.

@@ -16,13 +16,12 @@ use futures::{StreamExt, TryStreamExt};
 use threescore_binder::BoundQuery;
 use threescore_exec::BatchStream;
 use threescore_plan::Query;
-use threescore_types::Result;
+use threescore_types::{Result, batch_of};
 
 use self::key::{Key, reason};
 pub use self::store::ResultCache;
 use self::store::{Entry, Versions};
 use crate::context::StatementContext;
-use crate::dml::batch_of;
 use crate::requests::Request;
 use crate::server::Server;
 use crate::widths::{compacted, value_bytes};

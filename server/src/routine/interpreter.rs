@@ -16,9 +16,7 @@ use threescore_binder::{FunctionBody, Instruction, Program};
 use threescore_exec::Evaluator;
 use threescore_functions::{Call, Context, Kernel};
 use threescore_plan::Expr;
-use threescore_types::{Result, SqlError, bail, sql_error};
-
-use crate::dml::batch_of;
+use threescore_types::{Result, SqlError, bail, batch_of, sql_error};
 
 /// Calls of functions, one inside another.
 const CALLS_MAX: usize = 32;

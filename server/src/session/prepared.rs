@@ -9,13 +9,12 @@ use threescore_binder::{Parameters, RowExpressionUse, bind_row_expression, bind_
 use threescore_exec::Evaluator;
 use threescore_storage::Oid;
 use threescore_syntax::{Ddl, Parsed, Source, Statement, ast, parse};
-use threescore_types::{Result, SqlError, SqlType, Value, bail, datetime, sql_error};
+use threescore_types::{Result, SqlError, SqlType, Value, bail, batch_of, datetime, sql_error};
 
 use super::dispatch::{bind, execute};
 use super::response::{Columns, Response, columns_of};
 use super::{Session, changing_with, explain, tuning};
 use crate::context::StatementContext;
-use crate::dml::batch_of;
 use crate::{dml, security};
 
 pub struct PreparedStatement {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use futures::stream::{self, LocalBoxStream, StreamExt};
 use threescore_binder::Field;
-use threescore_types::{Result, SqlType, TextStyle, Value, array_of};
+use threescore_types::{Result, SqlType, TextStyle, Value, array_of, batch_of};
 use threescore_wire::{Client, Column, Format, Formats};
 
 use super::rows::Rows;
-use crate::dml::batch_of;
 use crate::requests::Tracker;
 
 pub(super) type Columns = Arc<[Column]>;

@@ -7,13 +7,13 @@
 use std::ops;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, concat, filter, max, min};
-use arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use arrow::datatypes::{DataType, Int64Type};
 use threescore_exec::Evaluator;
 use threescore_plan::{ColumnId, Expr, Scan, ScanColumn};
 use threescore_storage::Chunk;
-use threescore_types::{Result, SqlError};
+use threescore_types::{Result, SqlError, batch_of};
 
 use super::Estimator;
 use super::profile::Range;
@@ -102,9 +102,5 @@ fn read_runs(chunk: &Chunk, columns: &[usize], runs: &[ops::Range<usize>]) -> Re
         let pieces: Vec<ArrayRef> = runs.iter().map(|run| segment.decode(run.clone())).collect();
         arrays.push(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
     }
-    let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let options =
-        RecordBatchOptions::new().with_row_count(Some(runs.iter().map(|run| run.len()).sum()));
-    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+    batch_of(arrays, runs.iter().map(|run| run.len()).sum())
 }

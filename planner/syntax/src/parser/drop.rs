@@ -42,6 +42,7 @@ impl Reader<'_> {
     pub(super) fn truncate(&mut self) -> Result<Ddl> {
         self.eat("table");
         let tables = self.list(Self::table_name)?;
+        self.refuse("TRUNCATE", &["with"])?;
         let restart = self.eat_choice(&[("restart identity", true), ("continue identity", false)]);
         Ok(Ddl::Truncate {
             tables,

@@ -123,6 +123,7 @@ impl Reader<'_> {
     }
 
     fn permission(&mut self) -> Result<WrittenPermission> {
+        self.refuse("the permission", &["take ownership"])?;
         let mut name = None;
         if !self.eat_any(&["all privileges", "all"]) {
             let mut words = vec![self.label()?.value];

@@ -222,6 +222,7 @@ impl Reader<'_> {
 
     fn role_option(&mut self) -> Result<RoleOption> {
         self.refuse("role option", &["replication", "bypassrls", "unencrypted", "sid", "sysid"])?;
+        self.refuse("login option", &["check_policy", "check_expiration", "must_change"])?;
         if self.at("login") && *self.peek_nth(1) == Token::Eq {
             self.advance();
             self.advance();

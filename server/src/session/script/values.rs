@@ -6,12 +6,11 @@ use threescore_exec::Evaluator;
 use threescore_functions::tsql::conversion_steps;
 use threescore_plan::{Node, Query};
 use threescore_syntax::{Assignee, Parsed, Source, Statement, Variable, ast};
-use threescore_types::{Result, SqlType, Value, bail, sql_error};
+use threescore_types::{Result, SqlType, Value, bail, batch_of, sql_error};
 use threescore_wire::{Session as _, TransactionStatus};
 
 use super::Run;
 use crate::context::StatementContext;
-use crate::dml::batch_of;
 use crate::routine::{Frame, Typed};
 use crate::session::Session;
 
