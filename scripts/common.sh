@@ -65,7 +65,10 @@ build_server() {
     prepare_build
     # The first start prints a psql command to paste.
     command -v psql >/dev/null || require_packages postgresql-client
-    # The whole workspace: building one package would resolve features anew and rebuild dependencies.
-    cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --bins --profile "$profile" >&2
+    # The packages decide the dependencies' features: in dev those of the tests, so that they share
+    # one build, and in release those that `cargo install` resolves.
+    local packages=(--workspace)
+    [[ $profile = dev ]] || packages+=(--exclude threescore-tests)
+    cargo build --manifest-path "$root/Cargo.toml" --locked "${packages[@]}" --bins --profile "$profile" >&2
     binary=$CARGO_TARGET_DIR/${profile/#dev/debug}/threescore
 }
