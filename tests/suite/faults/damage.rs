@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng};
 use threescore_tests::{Client, Server, copy_folder, files_below};
 use tokio_postgres::Error;
 
-use super::{QUICK_LOGIN, check_offline, setting};
+use super::{QUICK_LOGIN, allow_backups, check_offline, setting};
 
 const CONFIG: &str = "upkeep.quiet_milliseconds = 600000";
 const TABLES: [&str; 4] = ["facts", "other", "pile", "fresh"];
@@ -193,6 +193,7 @@ async fn damage_to_any_encrypted_file_is_named() {
 #[tokio::test]
 async fn a_damaged_block_of_the_store_costs_only_its_table() {
     let (mut server, expected) = prepare(false).await;
+    let backup = format!("BACKUP DATABASE warehouse TO {}", allow_backups(&server, CONFIG));
     // A row in the middle of the deltastore of `fresh`.
     server.restart();
     let words = server.connect().await.value("SELECT words FROM fresh WHERE id = 450").await;
@@ -213,6 +214,7 @@ async fn a_damaged_block_of_the_store_costs_only_its_table() {
         "ALTER TABLE fresh ADD PRIMARY KEY (id)",
         "CREATE TABLE twin CLONE fresh",
         "DBCC CHECKDB",
+        &backup,
     ] {
         assert_eq!(client.error_code(statement).await, "XX001", "{statement}");
     }
