@@ -44,6 +44,14 @@ pub struct Caller {
     pub notify: Arc<dyn Fn(SqlError) + Send + Sync>,
 }
 
+/// One that is never cancelled, and hears of nothing.
+impl Default for Caller {
+    fn default() -> Self {
+        let (check_cancelled, notify) = (Arc::new(|| Ok(())), Arc::new(drop));
+        Self { style: TextStyle::default(), check_cancelled, notify }
+    }
+}
+
 impl Caller {
     /// Blocks, for the planner, which cannot await.
     pub(crate) fn wait<T: Send + 'static>(

@@ -1,12 +1,11 @@
 //! The folder in which a cluster keeps its rowgroups. Any thread may use it, and calls block.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use threescore_config::{Bucket, Cluster, External, StorageAccount};
-use threescore_types::Result;
+use threescore_types::{Result, SqlError};
 
 use crate::folder::Folder;
 use crate::location::Service;
@@ -23,7 +22,9 @@ impl SharedFolder {
             Service::Local => {
                 // If a mount is missing, the folder must not be made on this machine's own disk.
                 let folder = format!("/{}", location.parts.join("/"));
-                std::fs::read_dir(&folder)?;
+                std::fs::read_dir(&folder).map_err(|error| {
+                    SqlError::from(error).prefixed(&folder).hint("Create the folder, or mount it.")
+                })?;
                 allowed.allowed_dirs.push(folder.into());
             }
             Service::S3 { bucket } => {
@@ -34,9 +35,7 @@ impl SharedFolder {
             }
         }
         let store = Store::open(&location, credential, &allowed)?;
-        let (check_cancelled, notify) = (Arc::new(|| Ok(())), Arc::new(drop));
-        let caller = Caller { style: Default::default(), check_cancelled, notify };
-        Folder::new(Place { store, location }, caller).map(Self)
+        Folder::new(Place { store, location }, Caller::default()).map(Self)
     }
 
     pub fn url(&self, name: &str) -> String {

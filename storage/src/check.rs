@@ -49,9 +49,13 @@ pub struct Damage {
 
 impl fmt::Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use SqlState::{ConfigFileError, ObjectNotInPrerequisiteState};
         let Self { tables, runs, indexes, rows, .. } = self;
+        let is_obstacle =
+            |it: &Damage| matches!(it.error.state, ConfigFileError | ObjectNotInPrerequisiteState);
         match self.damage.len() + self.unlisted {
             0 => write!(f, "no damage")?,
+            _ if self.damage.iter().all(is_obstacle) => write!(f, "could not be checked")?,
             count => write!(f, "damage found (findings: {count})")?,
         }
         write!(f, "; checked tables: {tables}, rows: {rows}, runs: {runs}, run indexes: {indexes}")

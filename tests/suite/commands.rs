@@ -77,6 +77,13 @@ fn config_check_names_mistakes() {
         ("[memory]\nlimit = '1MiB'", "memory.limit"),
         ("[tls]\ncertificate = 'absent.pem'\nkey = 'absent.key'", "absent.pem"),
         ("[[workload.groups]]\ndatabase = 'd'\nname = 'g'", "MIN_PERCENTAGE_RESOURCE"),
+        ("[backup]\nurl = 'file:///not/allowed'", "the config file's backup"),
+        ("[tokens]\nissuer = 'i'\naudience = 'a'\nkeys_file = 'absent.json'", "absent.json"),
+        ("[cluster]\ncertificates = 'c'\nstorage = 'file:///no/mount'", "/no/mount"),
+        (
+            "[cluster]\nnodes = ['127.0.0.1:1']\ncertificates = 'absent'\nstorage = 'file:///tmp'",
+            "absent",
+        ),
     ] {
         let complaint = check(toml).unwrap_err();
         assert!(complaint.contains(named), "{complaint}");

@@ -132,3 +132,12 @@ fn a_joined_update_that_t_sql_would_read_otherwise_warns() {
     assert!(!warns("UPDATE x SET v = 0 FROM #t x JOIN #d d ON d.k = x.k"));
     assert!(!warns("UPDATE #t SET v = x.v FROM #t x WHERE x.k = #t.k + 1"));
 }
+
+#[test]
+fn a_transaction_that_is_left_open_gets_a_warning() {
+    let server = Server::start();
+    let open = run(&mut client(&server), b"BEGIN TRAN; CREATE TABLE t (a int)");
+    assert!(open.succeeded && open.err.contains("rolled back"), "{}", open.err);
+    let closed = run(&mut client(&server), b"BEGIN TRAN; CREATE TABLE t (a int); COMMIT");
+    assert!(closed.succeeded && closed.err.is_empty(), "{}", closed.err);
+}

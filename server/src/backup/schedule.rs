@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use threescore_config::Backup;
+use threescore_config::{Backup, Config, External};
 use threescore_lake::{Caller, Credential, Folder, Location, Place, Store};
 use threescore_storage::{BackupPlace, DatabaseInfo, MASTER, Oid, RestorePointKind};
 use threescore_types::{Result, SqlError, bail, datetime};
@@ -44,21 +44,24 @@ fn micros(seconds: u32) -> i64 {
 
 impl Schedule {
     /// Fails if the configured backup could never work.
+    pub fn check_settings(config: &Config) -> Result<()> {
+        let Some(backup) = &config.backup else { return Ok(()) };
+        let place = place(&config.external, backup, "");
+        let folder = place.and_then(|place| Folder::new(place, Caller::default()));
+        folder.map(drop).map_err(|error| error.prefixed("the config file's backup"))
+    }
+
     pub fn start(server: &Arc<Server>) -> Result<Self> {
+        Self::check_settings(&server.config)?;
         let is_stopping = Arc::new(AtomicBool::new(false));
         let flag = is_stopping.clone();
         let caller = Caller {
-            style: Default::default(),
             check_cancelled: Arc::new(move || match flag.load(Relaxed) {
                 true => bail!(AdminShutdown, "the server is stopping"),
                 false => Ok(()),
             }),
-            notify: Arc::new(drop),
+            ..Caller::default()
         };
-        if let Some(config) = &server.config.backup {
-            (place(server, config, "").and_then(|place| Folder::new(place, caller.clone())))
-                .map_err(|error| error.prefixed("the config file's backup"))?;
-        }
         let spawn = |name: &str, round: fn(&mut Worker)| {
             let (server, caller) = (server.clone(), caller.clone());
             let mut worker = Worker { server, caller, next: HashMap::new(), next_expiry: 0 };
@@ -143,7 +146,7 @@ impl Worker {
         let interval_seconds = config.interval_seconds.get();
         self.each_database("a scheduled backup", interval_seconds, |worker, database, too_old| {
             let Server { warehouse, backup_runs, .. } = &*worker.server;
-            let place = place(&worker.server, &config, &folder_name(database)?)?;
+            let place = place(&worker.server.config.external, &config, &folder_name(database)?)?;
             let mut place = Claimed::new(&worker.server, place, worker.caller.clone())?;
             // If it cannot be read, the backup fails too, where users see it.
             let last = warehouse.backup_time(database, &mut place).unwrap_or_default();
@@ -170,10 +173,10 @@ fn folder_name(database: &DatabaseInfo) -> Result<String> {
 }
 
 /// The secret is read each time, so that it can change without a restart.
-fn place(server: &Server, config: &Backup, folder: &str) -> Result<Place> {
+fn place(allowed: &External, config: &Backup, folder: &str) -> Result<Place> {
     let credential =
         Credential::configured(config.identity.as_deref(), config.secret_file.as_deref())?;
     let location = Location::parse(&config.url)?.join(folder)?;
-    let store = Store::open(&location, credential.as_ref(), &server.config.external)?;
+    let store = Store::open(&location, credential.as_ref(), allowed)?;
     Ok(Place { store, location })
 }

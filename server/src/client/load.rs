@@ -182,19 +182,18 @@ impl Load {
 
     fn dataset(&self, format: Format, style: TextStyle) -> Result<Dataset> {
         let place = |file: &PathBuf| {
+            if file.exists() && !file.is_file() && !file.is_dir() {
+                bail!(WrongObjectType, "{} is neither a file nor a folder", file.display());
+            }
             let path = file
                 .canonicalize()
                 .map_err(|error| sql_error!(IoError, "cannot read {}: {error}", file.display()))?;
-            if !path.is_file() && !path.is_dir() {
-                bail!(WrongObjectType, "{} is neither a file nor a folder", file.display());
-            }
             Ok(Place { store: Store::own_files(), location: Location::of_file(&path)? })
         };
         let notify = |notice: SqlError| {
             eprintln!("{notice}. {}", notice.detail.as_deref().unwrap_or_default())
         };
-        let caller =
-            Caller { style, check_cancelled: Arc::new(|| Ok(())), notify: Arc::new(notify) };
+        let caller = Caller { style, notify: Arc::new(notify), ..Caller::default() };
         Dataset::new(
             self.files.iter().map(place).collect::<Result<_>>()?,
             Reach::Deep,

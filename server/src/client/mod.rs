@@ -71,8 +71,17 @@ pub fn run(input: Input) -> Result<()> {
                 send(&connection, &name, &part).await?;
             }
         }
+        if is_in_transaction(&connection).await {
+            eprintln!("WARNING: {name} ends without COMMIT, so its transaction is rolled back");
+        }
         Ok(())
     })
+}
+
+/// The driver keeps this to itself, so the server is asked.
+async fn is_in_transaction(connection: &Connection) -> bool {
+    let messages = connection.client.simple_query("SELECT @@TRANCOUNT").await.unwrap_or_default();
+    messages.iter().any(|it| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) != Some("0")))
 }
 
 /// Prints each result as a line of names and a line for each row, with tabs between the values.

@@ -32,6 +32,17 @@ pub fn connect(config: &Config) -> Result<Option<Arc<Cluster>>> {
     Ok(Some(Cluster::new(Members::watch(&mesh, &config.nodes), config.min_rows)))
 }
 
+/// What a node would refuse at its start. A machine needs the certificate of only one role.
+pub fn check_settings(config: &Config) -> Result<()> {
+    shared_storage(config)?;
+    if let Some(config) = config.cluster.as_ref().filter(|it| !it.nodes.is_empty())
+        && Credentials::load(&config.certificates, Role::Compute).is_err()
+    {
+        Credentials::load(&config.certificates, Role::Control)?;
+    }
+    Ok(())
+}
+
 pub fn certificates(folder: &Path) -> Result<()> {
     issue_certificates(folder)?;
     println!(

@@ -36,7 +36,7 @@ pub use authorize::authorize;
 pub use directory::Directory;
 pub use functions::{object_named, register_functions};
 pub use guard::{StatementGuard, StatementSecurity};
-pub use login::{Admitted, Gate, admit, note_attempt};
+pub use login::{Admitted, Gate, TokenChecker, admit, note_attempt};
 pub use procedures::PROCEDURES;
 pub use rights::{Rights, Securable, owner_of};
 pub use statements::{

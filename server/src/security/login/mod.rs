@@ -16,7 +16,7 @@ use threescore_wire::{Attempt, Bearer, Challenge, Verifier};
 pub use self::admission::{Admitted, admit};
 use self::firewall::Firewall;
 use self::throttle::Throttle;
-use self::token::TokenChecker;
+pub use self::token::TokenChecker;
 use crate::server::Server;
 
 pub struct Gate {
