@@ -166,7 +166,7 @@ impl Operator for StoredScan {
 }
 
 /// Yields all of this host's rows to each host that asks.
-pub struct Broadcast(pub Once<Stored>);
+pub struct Broadcast(pub Arc<Once<Stored>>);
 
 impl Operator for Broadcast {
     fn stream(self: Arc<Self>, _: usize) -> BatchStream {

@@ -51,6 +51,33 @@ async fn rows_cross_the_network_only_where_they_are_not_together() {
 }
 
 #[tokio::test]
+async fn the_keys_of_a_small_side_filter_the_scans_below_a_shuffle() {
+    let cluster = Cluster::start().await;
+    let client = with_sales(&cluster).await;
+    client
+        .run(
+            "
+        CREATE TABLE lines WITH (DISTRIBUTION = HASH(id)) AS SELECT id, id / 2 AS pair FROM sales;
+        CREATE TABLE hashed WITH (DISTRIBUTION = HASH(pair)) AS SELECT generate_series(1, 400001, 1000) pair;
+        CREATE TABLE whole WITH (DISTRIBUTION = REPLICATE) AS SELECT * FROM hashed",
+        )
+        .await;
+    // A group that had lost one of its two rows would divide by zero.
+    let pairs = "(SELECT pair, 1 / (count(*) - 1) AS one FROM lines
+        WHERE id BETWEEN 2 AND 329999 GROUP BY pair) AS pairs";
+    for few in ["hashed", "whole"] {
+        let unmatched = "NOT EXISTS (SELECT FROM lines WHERE pair = few.pair)";
+        for (sql, expected) in [
+            (format!("SELECT sum(one) FROM {pairs} JOIN {few} USING (pair)"), "165"),
+            (format!("SELECT count(*) FROM {few} few WHERE {unmatched}"), "236"),
+        ] {
+            let (answer, _, bytes) = traced(&client, &sql).await;
+            assert!(answer == expected && bytes < 100_000, "{answer} from {bytes} bytes: {sql}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn many_groups_and_sorts_meet_from_all_nodes_in_little_memory() {
     let settings = "min_rows = 0\ntimeout_seconds = 60\n[memory]\nlimit = '96MiB'";
     let cluster = Cluster::with_config(settings).await;

@@ -8,6 +8,7 @@
 mod build;
 mod division;
 mod probe;
+mod relay;
 
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use std::sync::{Arc, Weak};
@@ -25,6 +26,7 @@ use crate::step::{self, BatchStream, Operator, Step};
 use build::Built;
 use division::Division;
 use probe::Probe;
+pub use relay::{Keys, Relay, relay};
 
 /// What a join yields, in terms of its build and probe sides.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,6 +126,8 @@ impl KeyFilterSlots {
 
 pub struct KeyFilterSource {
     pub slots: Arc<KeyFilterSlots>,
+    /// What to wait for, if the keys come from all hosts.
+    pub relay: Option<Arc<Relay>>,
     /// Below an aggregate a filter must apply to every row or none, or groups would be left partial.
     pub is_optional: bool,
 }

@@ -1,9 +1,7 @@
 //! Lowers a join: finds its keys, picks the side to hash, and brings matching rows together.
 
-use std::sync::Arc;
-
 use threescore_plan::{ColumnId, ColumnSet, CompareOp, Expr, Join, JoinKind};
-use threescore_storage::{distributes_alike, with_integer_type};
+use threescore_storage::distributes_alike;
 use threescore_types::{Result, SqlError};
 
 use super::placement::{KeyPart, Origin, Placement, moved, renamed_origins, underlying_column};
@@ -11,13 +9,11 @@ use super::residence::is_scattered;
 use super::{Lowered, Lowering, Shape, also_reading};
 use crate::eval::{Predicates, Projection};
 use crate::explain::{Detail, Label};
-use crate::join::{
-    HashJoin, KeyFilterSlots, KeyFilterSource, Residual, Rule, Side, Source, Spec, Yield,
-};
+use crate::join::{HashJoin, Residual, Rule, Side, Source, Spec, Yield};
 
 /// A hashed side with more rows than this is shuffled to meet the other, where that is distributed
 /// on the key, instead of being broadcast.
-const BROADCAST_ROWS_MAX: f64 = 200_000.0;
+pub const BROADCAST_ROWS_MAX: f64 = 200_000.0;
 /// With more rows than this, shuffling both sides beats one table far larger than the CPU's cache.
 const SHARED_TABLE_ROWS_MAX: f64 = 4_000_000.0;
 /// The right side of a join that yields left rows is hashed unless it is this many times larger.
@@ -28,15 +24,15 @@ const GROUPED_ROWS_PER_HASHED_ROW: f64 = 16.0;
 
 /// A condition that the hash table decides. Sides are indexed by `LEFT` and `RIGHT`, and once the
 /// hashed side is chosen by `PROBE` and `BUILD`.
-struct Key {
-    exprs: [Expr; 2],
-    null_matches: bool,
+pub struct Key {
+    pub exprs: [Expr; 2],
+    pub null_matches: bool,
 }
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
-const PROBE: usize = 0;
-const BUILD: usize = 1;
+pub const PROBE: usize = 0;
+pub const BUILD: usize = 1;
 
 impl Key {
     fn of(condition: &Expr, [left, right]: &[Lowered; 2]) -> Option<Self> {
@@ -97,7 +93,10 @@ fn weight(sides: &[Lowered; 2], side: usize, keys: &[Key], kind: &JoinKind) -> f
 fn should_filter_first([probe, build]: &[Lowered; 2], keys: &[Key]) -> bool {
     let is_key = |column| keys.iter().any(|it| underlying_column(&it.exprs[PROBE]) == Some(column));
     build.rows() <= BROADCAST_ROWS_MAX.min(probe.rows() / 2.0)
-        && probe.origins.iter().any(|origin| !origin.is_local && is_key(origin.column))
+        && probe
+            .origins
+            .iter()
+            .any(|origin| !origin.is_local && !origin.is_remote && is_key(origin.column))
 }
 
 /// Whether equal keys are already in the same partition on both sides.
@@ -160,6 +159,7 @@ impl Lowering {
         let left = if builds_left { Side::Build } else { Side::Probe };
         let yields = yields_of(&kind, left, is_in);
         let (sides, is_partitioned) = self.bring_together(sides, &keys, yields, !is_in)?;
+        let sides = self.relaying_keys(sides, &keys, yields)?;
 
         let mut layout: Vec<ColumnId> = match yields {
             Yield::Pairs { .. } => sides.iter().flat_map(|side| side.keep(needed).0).collect(),
@@ -286,49 +286,6 @@ impl Lowering {
             conditions: Predicates::new(conditions, scope)?,
             test: test.map(|test| scope.evaluator(test)).transpose()?,
         }))
-    }
-
-    /// Arranges for the scans below the probe side to hear of the build side's keys.
-    fn key_filters(
-        &self,
-        keys: &[Key],
-        probe: &Lowered,
-        yields: Yield,
-        is_partitioned: bool,
-    ) -> Vec<(usize, Arc<KeyFilterSlots>)> {
-        if yields.needs_unmatched(Side::Probe) {
-            return Vec::new();
-        }
-        let filter = |(index, key): (usize, &Key)| {
-            let column = self.integer_column(&key.exprs[PROBE]).filter(|_| !key.null_matches)?;
-            let slots = Arc::new(KeyFilterSlots::new(if is_partitioned {
-                probe.step.partitions
-            } else {
-                1
-            }));
-            for origin in probe
-                .origins
-                .iter()
-                .filter(|origin| origin.column == column && (origin.is_local || !is_partitioned))
-            {
-                let source = KeyFilterSource {
-                    slots: slots.clone(),
-                    is_optional: !origin.is_below_grouping,
-                };
-                origin.inbox.lock().push((origin.place, source));
-            }
-            (Arc::strong_count(&slots) > 1).then_some((index, slots))
-        };
-        keys.iter().enumerate().filter_map(filter).collect()
-    }
-
-    /// The column that holds the same integers as `expr`.
-    fn integer_column(&self, expr: &Expr) -> Option<ColumnId> {
-        let column = underlying_column(expr)?;
-        let (from, to) = (self.columns.ty(column), expr.ty(&self.columns));
-        let is_integer = with_integer_type!(to.arrow(), _T => true, _ => false);
-        (is_integer && (from.arrow() == to.arrow() || from.is_integer() && to.is_integer()))
-            .then_some(column)
     }
 }
 

@@ -7,6 +7,7 @@ mod files;
 mod fragment;
 mod grouping;
 mod join;
+mod key_filters;
 mod moves;
 mod placement;
 mod residence;

@@ -30,7 +30,7 @@ impl Lowering {
         if input.step.residence.is_none() {
             return Lowered { step: self.step(PassThrough(input.step), shape), ..input };
         }
-        let broadcast = Arc::new(Broadcast(Stored::from_step(input.step.clone())));
+        let broadcast = Arc::new(Broadcast(Arc::new(Stored::from_step(input.step.clone()))));
         let shape = Shape { partitions: 1, residence: None, ..shape };
         let step = self.step(self.exchange(broadcast, &input.step), shape);
         Lowered { step, origins: Vec::new(), ..input }
@@ -50,13 +50,13 @@ impl Lowering {
             Shape { partitions, residence: self.on_their_nodes(), ..Shape::like(&source, label) };
         let shuffle = Arc::new(Shuffle::new(source.clone(), projection, types, partitions));
         let step = self.step(self.exchange(shuffle, &source), shape);
-        let origins = if self.hosts() > 1 { Vec::new() } else { moved(input.origins) };
+        let mut origins = moved(input.origins);
+        origins.iter_mut().for_each(|origin| origin.is_remote = self.hosts() > 1);
         Ok(Lowered { step, layout: input.layout, placement, origins })
     }
 }
 
-/// The origins once the rows of `source` are in one partition. A join's keys reach no scan on another
-/// host.
+/// The origins once the rows of `source` are in one partition. Those on other hosts are lost.
 pub fn gathered(origins: Vec<Origin>, source: &Step) -> Vec<Origin> {
     if is_scattered(source) { Vec::new() } else { moved(origins) }
 }

@@ -87,6 +87,8 @@ pub struct Origin {
     pub place: usize,
     /// Whether the scan's partitions are still the step's.
     pub is_local: bool,
+    /// Whether rows have since been shuffled between hosts.
+    pub is_remote: bool,
     pub is_below_grouping: bool,
     /// The scan's estimated rows.
     pub rows: f64,

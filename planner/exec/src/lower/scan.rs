@@ -113,6 +113,7 @@ impl Lowering {
             inbox: Arc::clone(&inbox),
             place,
             is_local: true,
+            is_remote: false,
             is_below_grouping: false,
             rows,
         };

@@ -90,10 +90,8 @@ impl Scan {
             }
         }
     }
-}
 
-impl Operator for Scan {
-    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+    fn read(self: Arc<Self>, partition: usize) -> BatchStream {
         let found = match self.by_join.as_ref().map(|it| it.chunks(&self, partition)).transpose() {
             Ok(found) => found.flatten(),
             Err(error) => return step::from_iter(std::iter::once(Err(error))),
@@ -115,6 +113,21 @@ impl Operator for Scan {
             selected: None,
         };
         step::from_iter(std::iter::from_fn(move || cursor.next().transpose()))
+    }
+}
+
+impl Operator for Scan {
+    fn stream(self: Arc<Self>, partition: usize) -> BatchStream {
+        let relays: Vec<_> = self.inbox.lock().iter().filter_map(|it| it.1.relay.clone()).collect();
+        if relays.is_empty() {
+            return self.read(partition);
+        }
+        step::after(async move {
+            for relay in relays {
+                relay.get().await?;
+            }
+            Ok(self.read(partition))
+        })
     }
 }
 
