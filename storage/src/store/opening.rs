@@ -67,7 +67,13 @@ impl Opening<'_> {
         log.generation.0 = generations(&checked).unwrap_or((0, log.generation.0)).1;
         log.sequence = checked.latest_sequence_number();
         drop(checked);
-        let db = DB::open(&self.options(), self.path).map_err(|error| self.error(&error));
+        let mut options = self.options();
+        // A compaction that meets a damaged block stops all writes, and the next would meet it too.
+        if log.failure.as_ref().is_some_and(|it| it.state == SqlState::DataCorrupted) {
+            tracing::warn!("the store in \"{}\" is no longer compacted", self.path.display());
+            options.set_disable_auto_compactions(true);
+        }
+        let db = DB::open(&options, self.path).map_err(|error| self.error(&error));
         match db.and_then(|db| log.start(db.latest_sequence_number()).map(|()| db)) {
             Err(error) if error.state != SqlState::DataCorrupted => {
                 tracing::warn!("the store is open for reading only: {error}");

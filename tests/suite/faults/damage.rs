@@ -218,11 +218,18 @@ async fn a_damaged_block_of_the_store_costs_only_its_table() {
     ] {
         assert_eq!(client.error_code(statement).await, "XX001", "{statement}");
     }
+    // Each point flushes the log, until a compaction meets the damage.
+    for point in 0..8 {
+        client.run("INSERT INTO pile VALUES (3000)").await;
+        client.run(&format!("CREATE RESTORE POINT p{point}")).await;
+    }
     client
         .run("INSERT INTO pile VALUES (2000); TRUNCATE fresh; INSERT INTO fresh VALUES (1)")
         .await;
     server.restart();
-    assert_eq!(server.connect().await.value("SELECT id FROM fresh").await, "1");
+    let client = server.connect().await;
+    assert_eq!(client.value("SELECT id FROM fresh").await, "1");
+    client.run(&backup).await;
 }
 
 #[tokio::test]
