@@ -218,11 +218,14 @@ async fn a_damaged_block_of_the_store_costs_only_its_table() {
     ] {
         assert_eq!(client.error_code(statement).await, "XX001", "{statement}");
     }
-    // Each point flushes the log, until a compaction meets the damage.
-    for point in 0..8 {
-        client.run("INSERT INTO pile VALUES (3000)").await;
-        client.run(&format!("CREATE RESTORE POINT p{point}")).await;
+    // Each point flushes the log, until a compaction meets the damage, which may fail one statement.
+    let mut failures = 0;
+    for point in 0..10 {
+        for sql in ["INSERT INTO pile VALUES (3000)", &format!("CREATE RESTORE POINT p{point}")] {
+            failures += u32::from(client.ask(sql).await.is_err());
+        }
     }
+    assert!(failures <= 1, "{failures} statements failed");
     client
         .run("INSERT INTO pile VALUES (2000); TRUNCATE fresh; INSERT INTO fresh VALUES (1)")
         .await;
