@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use threescore_cluster::{Frames, Service, decode, encode};
 use threescore_storage::{Chunk, Scannable, Shipment};
-use threescore_types::{DISTRIBUTIONS, Result, SqlError};
+use threescore_types::{DISTRIBUTIONS, Result, SqlError, batch_of};
 use tokio::runtime::Handle;
 
 use super::protocol::{ColumnRequest, Grant, Order, Request, Summary};
@@ -154,8 +154,7 @@ impl Service for Supplier {
                 Some(column) => chunk.segment(column)?.decode(0..chunk.rows()),
                 None => chunk.all_row_ids()?,
             };
-            let schema = batch::schema_of([array.data_type().clone()]);
-            Ok(batch::to_bytes(&batch::assemble(&schema, vec![array], chunk.rows())?)?.into())
+            Ok(batch::to_bytes(&batch_of(vec![array], chunk.rows())?)?.into())
         });
         Ok(stream::once(async { read.await.map_err(SqlError::internal)? }).boxed())
     }

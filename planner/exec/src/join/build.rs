@@ -88,10 +88,7 @@ impl Built {
         let lookup_bytes = lookup_bytes + size_of_val(next.as_slice());
         memory.resize(batch::size_bytes(rows.columns()) + lookup_bytes)?;
         let publish = |(key, slots): &(usize, Arc<super::KeyFilterSlots>)| {
-            let slot = slots.slot(partition?);
-            let filter = Arc::new(KeyFilter::new(&keys[*key])?);
-            *slot.lock() = Arc::downgrade(&filter);
-            Some(filter)
+            slots.publish(partition?, &keys[*key])
         };
         let tracked = if spec.yields.ends_with_build() { count } else { 0 };
         Ok(Self {

@@ -13,6 +13,7 @@ mod relay;
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use std::sync::{Arc, Weak};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -117,6 +118,13 @@ impl KeyFilterSlots {
 
     pub fn count(&self) -> usize {
         self.0.len()
+    }
+
+    /// The filter lasts as long as the result is kept.
+    fn publish(&self, partition: usize, keys: &ArrayRef) -> Option<Arc<KeyFilter>> {
+        let filter = Arc::new(KeyFilter::new(keys)?);
+        *self.slot(partition).lock() = Arc::downgrade(&filter);
+        Some(filter)
     }
 
     fn slot(&self, partition: usize) -> &Mutex<Weak<KeyFilter>> {

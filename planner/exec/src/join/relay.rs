@@ -58,10 +58,7 @@ fn publish(batches: &[RecordBatch], slots: &[Arc<KeyFilterSlots>]) -> Result<Vec
     let mut filters = Vec::new();
     for (column, slots) in slots.iter().enumerate().filter(|_| !batches.is_empty()) {
         let keys: Vec<&dyn Array> = batches.iter().map(|it| it.column(column).as_ref()).collect();
-        if let Some(filter) = KeyFilter::new(&concat(&keys)?).map(Arc::new) {
-            *slots.slot(0).lock() = Arc::downgrade(&filter);
-            filters.push(filter);
-        }
+        filters.extend(slots.publish(0, &concat(&keys)?));
     }
     Ok(filters)
 }
